@@ -1,0 +1,1 @@
+"""What the phases stand on: building, emulating, checking and timing kernels."""

@@ -1,0 +1,6 @@
+// Hopper's own instructions (sm_90a). They run on the GPU only: the emulator has no twins for them.
+#pragma once
+
+#include <ladder/hopper/barriers.cuh>
+#include <ladder/hopper/tma.cuh>
+#include <ladder/hopper/wgmma.cuh>

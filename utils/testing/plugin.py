@@ -1,0 +1,75 @@
+"""The pytest plugin: which target the kernels run on, the seeds, and the markers."""
+
+import os
+import zlib
+
+import pytest
+import torch
+
+from utils.cards import HOPPER, card_of
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--target",
+        choices=("auto", "cuda", "emulator"),
+        default="auto",
+        help="where kernels run; auto is the GPU if there is one",
+    )
+    parser.addoption(
+        "--seed",
+        type=int,
+        default=int(os.environ.get("LADDER_SEED", "0")),
+        help="the seed from which every test's inputs are drawn",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for marker in (
+        "gpu: needs a real GPU",
+        "hopper: needs a Hopper GPU",
+        "emulator: runs on the emulator whatever the target, to read its counts or faults",
+        "slow: huge inputs or other processes; left out under compute-sanitizer",
+        "exercise(name, points): passing earns these points of this exercise",
+    ):
+        config.addinivalue_line("markers", marker)
+    if config.getoption("--target") == "cuda" and not torch.cuda.is_available():
+        raise pytest.UsageError("--target=cuda, but PyTorch sees no GPU. Try `ladder doctor`.")
+    # Test tensors are tiny, and parallel workers would fight over the cores.
+    torch.set_num_threads(1)
+
+
+def pytest_report_header(config: pytest.Config) -> str:
+    device = _target(config)
+    where = card_of(device).name if device.type == "cuda" else "emulator"
+    return f"kernels run on the {where}, seed {config.getoption('--seed')}"
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    device = _target(item.config)
+    on_gpu = device.type == "cuda"
+    if item.get_closest_marker("gpu") and not on_gpu:
+        pytest.skip("needs a GPU")
+    if item.get_closest_marker("hopper") and not (on_gpu and card_of(device).runs(HOPPER)):
+        pytest.skip("needs a Hopper GPU")
+
+
+@pytest.fixture
+def device(request: pytest.FixtureRequest) -> torch.device:
+    """Where to put a test's tensors: the GPU, or the CPU for the emulator."""
+    if request.node.get_closest_marker("emulator"):
+        return torch.device("cpu")
+    return _target(request.config)
+
+
+@pytest.fixture(autouse=True)
+def seed(request: pytest.FixtureRequest) -> int:
+    """Seeds torch for each test by its name, so that its inputs do not depend on the others."""
+    value = zlib.crc32(f"{request.config.getoption('--seed')} {request.node.name}".encode())
+    torch.manual_seed(value)
+    return value
+
+
+def _target(config: pytest.Config) -> torch.device:
+    use_gpu = config.getoption("--target") != "emulator" and torch.cuda.is_available()
+    return torch.device("cuda", 0) if use_gpu else torch.device("cpu")

@@ -1,0 +1,84 @@
+"""The one way to time: warmed up, interleaved with the peers, reported as median and spread."""
+
+import random
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import torch
+
+Work = Callable[[], object]
+
+WARM_UP_CALLS = 3
+MIN_SAMPLES, MAX_SAMPLES = 7, 100
+SECONDS_EACH = 0.1
+
+
+@dataclass(frozen=True)
+class Timing:
+    median_ms: float
+    spread_ms: float  # the interquartile range
+    samples: int
+
+    @staticmethod
+    def of(samples_ms: list[float]) -> "Timing":
+        lower, median, upper = statistics.quantiles(samples_ms, n=4)
+        return Timing(median, upper - lower, len(samples_ms))
+
+
+def time_on_device(
+    work: Mapping[str, Work], seconds_each: float = SECONDS_EACH
+) -> dict[str, Timing]:
+    """Times operators between CUDA events, each call starting with a cold L2 cache."""
+    properties = torch.cuda.get_device_properties(torch.cuda.current_device())
+    flush = torch.empty(4 * properties.L2_cache_size, dtype=torch.uint8, device="cuda")
+
+    def sample(call: Work) -> float:
+        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        # The card spins while the host queues the call, so Python's time stays out of the sample.
+        torch.cuda._sleep(600_000)
+        flush.zero_()
+        start.record()
+        call()
+        stop.record()
+        stop.synchronize()
+        return start.elapsed_time(stop)
+
+    return _interleave(work, sample, seconds_each)
+
+
+def time_by_wall_clock(
+    work: Mapping[str, Work], seconds_each: float = SECONDS_EACH
+) -> dict[str, Timing]:
+    """Times models as their user would: the host's clock around one synchronised call."""
+    return _interleave(work, wall_clock_ms, seconds_each)
+
+
+def wall_clock_ms(call: Work) -> float:
+    _synchronize()
+    started = time.perf_counter()
+    call()
+    _synchronize()
+    return 1e3 * (time.perf_counter() - started)
+
+
+def _interleave(
+    work: Mapping[str, Work], sample: Callable[[Work], float], seconds_each: float
+) -> dict[str, Timing]:
+    """Takes turns in shuffled order, so that heat, clocks and neighbours treat all alike."""
+    with torch.no_grad():
+        warm_ms = [min(sample(call) for _ in range(WARM_UP_CALLS)) for call in work.values()]
+        affordable = int(1e3 * seconds_each / max(statistics.mean(warm_ms), 1e-3))
+        samples: dict[str, list[float]] = {name: [] for name in work}
+        order, shuffler = list(work), random.Random(0)
+        for _ in range(min(max(affordable, MIN_SAMPLES), MAX_SAMPLES)):
+            shuffler.shuffle(order)
+            for name in order:
+                samples[name].append(sample(work[name]))
+    return {name: Timing.of(times) for name, times in samples.items()}
+
+
+def _synchronize() -> None:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
