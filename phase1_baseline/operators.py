@@ -1,0 +1,126 @@
+"""The course's operators in plain PyTorch: what every kernel must compute, and has to beat.
+
+They take any floating-point dtype. The checker runs them in FP64 to learn the right answer.
+"""
+
+import math
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+
+
+def attention(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    *,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> torch.Tensor:
+    """softmax(scale * q k^T + mask) v, for [B, H, N, D] or [B, N, D].
+
+    A bool mask is False where a key is blocked, and a float mask is added to the scores. With
+    `is_causal`, query i sees keys 0 to i. A query that sees no key at all gets zeros.
+    """
+    if enable_gqa and q.dim() == 4 and k.shape[1] != q.shape[1]:
+        group = q.shape[1] // k.shape[1]
+        k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
+    scores = q @ k.transpose(-2, -1) * (1 / math.sqrt(q.shape[-1]) if scale is None else scale)
+    if is_causal:
+        future = torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device).triu(1)
+        scores = scores.masked_fill(future, -math.inf)
+    if attn_mask is None:
+        return scores.softmax(dim=-1) @ v
+
+    if attn_mask.dtype == torch.bool:
+        scores = scores.masked_fill(~attn_mask, -math.inf)
+    else:
+        scores = scores + attn_mask
+    # The softmax of a row of -inf is 0 / 0, and so is its gradient: keep such rows out of it.
+    blind = scores.isneginf().all(dim=-1, keepdim=True)
+    probabilities = scores.masked_fill(blind, 0.0).softmax(dim=-1)
+    return (probabilities.to(v.dtype) @ v).masked_fill(blind, 0.0)
+
+
+def gelu(x: torch.Tensor, approximate: str = "none") -> torch.Tensor:
+    """x times the normal distribution's CDF at x: by erf, or by its "tanh" approximation."""
+    return F.gelu(x, approximate=approximate)
+
+
+def swish(x: torch.Tensor, beta: float = 1.0) -> torch.Tensor:
+    """x * sigmoid(beta * x)."""
+    return F.silu(x) if beta == 1.0 else x * torch.sigmoid(beta * x)
+
+
+ACTIVATIONS: dict[str | None, Callable[[torch.Tensor], torch.Tensor]] = {
+    None: lambda x: x,
+    "gelu": gelu,
+    "gelu_tanh": lambda x: gelu(x, "tanh"),
+    "swish": swish,
+}
+
+
+def layer_norm(
+    x: torch.Tensor,
+    weight: torch.Tensor | None,
+    bias: torch.Tensor | None,
+    eps: float = 1e-5,
+    *,
+    residual: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """Brings each row of x (or x + residual) to mean 0 and variance 1, then scales and shifts."""
+    if residual is not None:
+        x = x + residual
+    return F.layer_norm(x, x.shape[-1:], weight, bias, eps)
+
+
+def layer_norm_gelu(
+    x: torch.Tensor,
+    weight: torch.Tensor | None,
+    bias: torch.Tensor | None,
+    eps: float = 1e-5,
+    *,
+    approximate: str = "none",
+) -> torch.Tensor:
+    return gelu(layer_norm(x, weight, bias, eps), approximate)
+
+
+def linear(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None = None,
+    *,
+    activation: str | None = None,
+    residual: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """activation(x weight^T + bias) + residual, with weight as [out, in]."""
+    if activation not in ACTIVATIONS:
+        raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, not {activation!r}.")
+    y = ACTIVATIONS[activation](F.linear(x, weight, bias))
+    return y if residual is None else y + residual
+
+
+def mlp(
+    x: torch.Tensor,
+    w1: torch.Tensor,
+    b1: torch.Tensor | None,
+    w2: torch.Tensor,
+    b2: torch.Tensor | None,
+) -> torch.Tensor:
+    """Two linear layers with the tanh GELU between them."""
+    return linear(linear(x, w1, b1, activation="gelu_tanh"), w2, b2)
+
+
+def swiglu(
+    x: torch.Tensor,
+    w: torch.Tensor,
+    v: torch.Tensor,
+    b: torch.Tensor | None,
+    c: torch.Tensor | None,
+    beta: float = 1.0,
+) -> torch.Tensor:
+    """swish(x w + b) * (x v + c), with weights as [in, hidden]."""
+    return swish(F.linear(x, w.T, b), beta) * F.linear(x, v.T, c)
