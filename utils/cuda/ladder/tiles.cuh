@@ -8,7 +8,9 @@ namespace ladder {
 // ldmatrix reads the same 16-byte chunk of eight consecutive rows, which would all fall into the
 // same four banks. XOR with the row's number sends each to another four. TMA's 128-byte swizzle is
 // this same permutation.
-__device__ __forceinline__ int swizzled_chunk(int row, int chunk) { return chunk ^ (row % 8); }
+__device__ __forceinline__ unsigned swizzled_chunk(unsigned row, unsigned chunk) {
+  return chunk ^ (row % 8);
+}
 
 // A kRows x kColumns tile, stored as swizzled panels of 64 columns.
 template <typename T, int kRows, int kColumns>
@@ -20,7 +22,7 @@ struct alignas(1024) SwizzledTile {
   T panels[kPanels][kRows][64];
 
   // The eight values from (row, column), where column is a multiple of 8.
-  __device__ __forceinline__ T* chunk(int row, int column) {
+  __device__ __forceinline__ T* chunk(unsigned row, unsigned column) {
     return &panels[column / 64][row][8 * swizzled_chunk(row, column % 64 / 8)];
   }
 };

@@ -42,7 +42,8 @@ class MBarrier {
     if (try_wait(parity)) return;
     const long long start = clock64();
     while (!try_wait(parity)) {
-      if (clock64() - start > kPatienceInCycles) __trap();
+      // An illegal store, since __trap() makes ptxas ignore the registers that setmaxnreg grants.
+      if (clock64() - start > kPatienceInCycles) asm volatile("st.global.u32 [%0], 0;" ::"l"(0LL));
     }
   }
 
