@@ -1,0 +1,78 @@
+"""What each launch did: its traffic, conflicts, barriers and tensor-core work."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from utils.emulator.native import OnLaunch
+
+SECTOR_BYTES = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class KernelCounts:
+    """One launch. A request is one memory instruction of one warp."""
+
+    kernel: str
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared_bytes: int  # of one block, static and dynamic
+    global_load_bytes: int  # as the threads ask for them, before any cache
+    global_store_bytes: int
+    global_load_sectors: int  # the different 32-byte sectors in each request, summed
+    global_store_sectors: int
+    global_load_requests: int
+    global_store_requests: int
+    shared_requests: int
+    bank_conflicts: int  # the extra passes that shared-memory requests need
+    atomics: int  # for each thread; they are in none of the counts above
+    barriers: int  # __syncthreads(), once for each block
+    shuffles: int  # once for each warp
+    tensor_core_ops: int  # mma.sync and wmma::mma_sync, once for each warp
+    tensor_core_flops: int
+
+    @property
+    def sectors_per_request(self) -> float:
+        """Coalescing: 4 if a warp's floats lie side by side, 32 if each has its own sector."""
+        requests = self.global_load_requests + self.global_store_requests
+        return (self.global_load_sectors + self.global_store_sectors) / max(requests, 1)
+
+
+_INTEGERS = [field.name for field in dataclasses.fields(KernelCounts) if field.type == "int"]
+_listeners: ContextVar[tuple[list[KernelCounts], ...]] = ContextVar("listeners", default=())
+
+
+@contextlib.contextmanager
+def counting() -> Iterator[list[KernelCounts]]:
+    """Yields a list that gains one entry for each launch on the emulator."""
+    launches: list[KernelCounts] = []
+    token = _listeners.set((*_listeners.get(), launches))
+    try:
+        yield launches
+    finally:
+        _listeners.reset(token)
+
+
+def total(launches: Iterable[KernelCounts]) -> dict[str, int]:
+    """Each count summed over the launches. `shared_bytes` is a size, so it is the largest."""
+    launches = list(launches)
+    sums = {name: sum(getattr(launch, name) for launch in launches) for name in _INTEGERS}
+    return sums | {"shared_bytes": max((launch.shared_bytes for launch in launches), default=0)}
+
+
+@OnLaunch
+def _record(kernel: bytes, grid: Any, block: Any, counts: Any) -> None:
+    launch = KernelCounts(
+        kernel.decode(), grid[0].index(), block[0].index(), *counts[: len(_INTEGERS)]
+    )
+    for launches in _listeners.get():
+        launches.append(launch)
+
+
+def launch_callback() -> Any:
+    """What the runtime should call after each launch. Null spares it the counting."""
+    return _record if _listeners.get() else OnLaunch()

@@ -1,0 +1,103 @@
+"""What the emulator raises, and how an instruction's address becomes a line of source."""
+
+from __future__ import annotations
+
+import dataclasses
+import linecache
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from utils.build.cache import CUDA_HEADERS
+from utils.emulator.build import INCLUDE, ON_MACOS
+from utils.emulator.native import Report
+
+Index = tuple[int, int, int]
+
+_RAISE_THE_LIMIT = "raise the limit with LADDER_EMULATOR_SECONDS"
+
+
+@dataclasses.dataclass(eq=False)
+class KernelFault(RuntimeError):
+    """A kernel or its launcher did something that is wrong on a GPU, even if it may work there.
+
+    `kernel` is None in host code; `block` and `thread` are None where no one thread is to blame.
+    """
+
+    description: str
+    kind: str
+    kernel: str | None = None
+    file: Path | None = None
+    line: int | None = None
+    block: Index | None = None
+    thread: Index | None = None
+
+    def __post_init__(self) -> None:
+        self.args = dataclasses.astuple(self)  # so that it can be pickled
+
+    def __str__(self) -> str:
+        return self.description
+
+
+class TooLarge(RuntimeError):
+    """A launch would take the emulator too long."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Line:
+    file: Path
+    number: int
+
+    def __str__(self) -> str:
+        linecache.checkcache(str(self.file))
+        text = linecache.getline(str(self.file), self.number).strip()
+        return f"{self.file}:{self.number}\n      {text}"
+
+
+def error_from(report: Report, library: Path) -> Exception:
+    kind, message = report.kind.decode(), report.message.decode(errors="replace")
+    kernel = report.kernel.decode() if report.kernel else None
+    if kind == "too-large":
+        return TooLarge(
+            f"{kernel} is too large to emulate: {message}. "
+            f"Use a smaller input, run it on a GPU, or {_RAISE_THE_LIMIT}."
+        )
+    if kind == "endless":
+        message += f". If the loop does end, use a smaller input or {_RAISE_THE_LIMIT}"
+    block, thread = (
+        (report.block.index(), report.thread.index()) if report.has_thread else (None, None)
+    )
+    lines = source_lines(library, report.code)
+    who = f"kernel {kernel}" if kernel else "host code"
+    if report.has_thread:
+        who += f", block {block}, thread {thread}"
+    description = [f"{kind} in {who}: {message}{'' if message.endswith('?') else '.'}"]
+    description += [f"  {'called from' if i else 'at'} {line}" for i, line in enumerate(lines)]
+    other = "the other access is at" if kind == "race" else "see also"
+    description += [f"  {other} {line}" for line in source_lines(library, report.other_code)[:1]]
+    file, line = (lines[0].file, lines[0].number) if lines else (None, None)
+    return KernelFault("\n".join(description), kind, kernel, file, line, block, thread)
+
+
+def source_lines(library: Path, return_address: int) -> list[Line]:
+    """The line that holds this call, then the lines that it was inlined into.
+
+    Lines in the course's shared headers are left out if there are others: they are not to blame.
+    """
+    if not return_address:
+        return []
+    address = hex(return_address - 1)
+    if ON_MACOS:
+        command = ["atos", "-i", "-fullPath", "-o", f"{library}.dwarf", address]
+    else:
+        tool = shutil.which("addr2line") or "llvm-addr2line"
+        command = [tool, "-i", "-e", str(library), address]
+    try:
+        output = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+    except OSError:
+        return []
+    places = re.findall(r"(?:^|\()(/.*):([1-9]\d*)", output, re.MULTILINE)
+    lines = [Line(Path(file).resolve(), int(number)) for file, number in places]
+    lines = [line for line in lines if INCLUDE not in line.file.parents]
+    return [line for line in lines if CUDA_HEADERS not in line.file.parents] or lines

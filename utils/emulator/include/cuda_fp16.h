@@ -1,0 +1,10 @@
+#pragma once
+
+#include "emulator/float16.h"
+
+using __half = cuda_emulator::Float16<cuda_emulator::Format::kHalf>;
+using __half2 = cuda_emulator::Float16Pair<cuda_emulator::Format::kHalf>;
+using half = __half;
+using half2 = __half2;
+
+EMULATOR_FLOAT16(__half, __half2, half)

@@ -1,0 +1,97 @@
+// How threads work together: barriers, shuffles, votes and atomics.
+#pragma once
+
+#include "language.h"
+
+// ---- Barriers. The line tells two barriers apart, even if the compiler has copied one. ----
+
+EMULATOR_INLINE void __syncthreads(int line = __builtin_LINE()) {
+  cuda_emulator::sync_block(line, false);
+}
+EMULATOR_INLINE int __syncthreads_count(int vote, int line = __builtin_LINE()) {
+  return cuda_emulator::sync_block(line, vote).yes;
+}
+EMULATOR_INLINE int __syncthreads_or(int vote, int line = __builtin_LINE()) {
+  return cuda_emulator::sync_block(line, vote).yes > 0;
+}
+EMULATOR_INLINE int __syncthreads_and(int vote, int line = __builtin_LINE()) {
+  return cuda_emulator::sync_block(line, vote).no == 0;
+}
+EMULATOR_INLINE void __syncwarp(unsigned mask = ~0u) { cuda_emulator::sync_warp(mask); }
+
+// One thread runs at a time, so every write is visible at once.
+EMULATOR_INLINE void __threadfence() {}
+EMULATOR_INLINE void __threadfence_block() {}
+EMULATOR_INLINE void __threadfence_system() {}
+EMULATOR_INLINE void __nanosleep(unsigned) { cuda_emulator::let_others_run(); }
+
+// ---- Shuffles and votes ----
+
+#define EMULATOR_SHUFFLE(name, kind)                                                          \
+  template <typename T>                                                                       \
+  EMULATOR_INLINE T name(unsigned mask, T value, int operand, int width = warpSize) {         \
+    using namespace cuda_emulator;                                                            \
+    static_assert(sizeof(T) <= 8, "a shuffle moves one number");                              \
+    return reinterpret<T>(shuffle(kind, mask, reinterpret<uint64_t>(value), operand, width)); \
+  }
+EMULATOR_SHUFFLE(__shfl_sync, Shuffle::kIndex)
+EMULATOR_SHUFFLE(__shfl_up_sync, Shuffle::kUp)
+EMULATOR_SHUFFLE(__shfl_down_sync, Shuffle::kDown)
+EMULATOR_SHUFFLE(__shfl_xor_sync, Shuffle::kXor)
+#undef EMULATOR_SHUFFLE
+
+EMULATOR_INLINE unsigned __ballot_sync(unsigned mask, int vote) {
+  return cuda_emulator::ballot(mask, vote);
+}
+EMULATOR_INLINE int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
+EMULATOR_INLINE int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
+EMULATOR_INLINE unsigned __activemask(int line = __builtin_LINE()) {
+  return cuda_emulator::active_lanes(line);
+}
+template <typename T>
+EMULATOR_INLINE unsigned __match_any_sync(unsigned mask, T value) {
+  return cuda_emulator::match(mask, cuda_emulator::reinterpret<uint64_t>(value));
+}
+
+// ---- Atomics: each stores `update` and returns `old` ----
+
+#define EMULATOR_ATOMIC(name, update, ...)                                            \
+  template <typename T>                                                               \
+  EMULATOR_INLINE T name(T* address, __VA_ARGS__ cuda_emulator::Converted<T> value) { \
+    using namespace cuda_emulator;                                                    \
+    const T old = reinterpret<T>(begin_atomic(address, sizeof(T)));                   \
+    end_atomic(address, sizeof(T), reinterpret<uint64_t, T>(update));                 \
+    return old;                                                                       \
+  }
+EMULATOR_ATOMIC(atomicAdd, old + value, )
+EMULATOR_ATOMIC(atomicSub, old - value, )
+EMULATOR_ATOMIC(atomicExch, value, )
+EMULATOR_ATOMIC(atomicAnd, (old & value), )
+EMULATOR_ATOMIC(atomicOr, old | value, )
+EMULATOR_ATOMIC(atomicXor, old ^ value, )
+EMULATOR_ATOMIC(atomicInc, old >= value ? 0 : old + 1, )
+EMULATOR_ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1, )
+// `| 0` refuses floating-point types, as nvcc does.
+EMULATOR_ATOMIC(atomicMin, (old < value ? old : value) | 0, )
+EMULATOR_ATOMIC(atomicMax, (old > value ? old : value) | 0, )
+EMULATOR_ATOMIC(atomicCAS, (old == expected ? value : old) | 0,
+                cuda_emulator::Converted<T> expected, )
+#undef EMULATOR_ATOMIC
+
+// ---- Loads and stores with cache hints ----
+
+template <typename T>
+EMULATOR_INLINE T __ldg(const T* from) {
+  return *from;
+}
+template <typename T>
+EMULATOR_INLINE void __stcg(T* to, cuda_emulator::Converted<T> value) {
+  *to = value;
+}
+#define __ldca __ldg
+#define __ldcg __ldg
+#define __ldcs __ldg
+#define __ldlu __ldg
+#define __stcs __stcg
+#define __stwb __stcg
+#define __stwt __stcg

@@ -1,0 +1,79 @@
+// CUDA's keywords and built-in variables, and what rewrite.py turns its syntax into.
+// __global__, __device__, __shared__, __constant__ and __launch_bounds__ are left for rewrite.py.
+#pragma once
+
+#include <type_traits>
+
+#include "interface.h"
+
+#define __host__
+#define __grid_constant__
+#define __noinline__
+#define __maxnreg__(count)
+#define __forceinline__ EMULATOR_INLINE
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_assume(condition) ((void)0)
+
+// The scheduler sets these before each thread resumes, so to any one thread they are constants.
+#pragma GCC visibility push(default)
+extern "C" const uint3 threadIdx, blockIdx, blockDim, gridDim;
+#pragma GCC visibility pop
+constexpr int warpSize = 32;
+
+namespace cuda_emulator {
+
+// Flattened as nvcc would: g++ reports the copy of a struct only once the call is inlined.
+template <typename Body>
+__attribute__((flatten)) void run_thread(const void* closure) {
+  Body own_arguments = *static_cast<const Body*>(closure);
+  own_arguments();
+}
+
+template <typename Body>
+EMULATOR_INLINE void bind_kernel(const char* name, const void* caller, unsigned max_threads,
+                                 const Body& body) {
+  prepare({name, run_thread<Body>, &body, sizeof(body), max_threads, caller});
+}
+
+constexpr unsigned launch_bounds(unsigned max_threads = 0, unsigned = 0, unsigned = 0) {
+  return max_threads;
+}
+
+// memcpy. At the sizes that bit casts use, it is a plain assignment, which costs no call.
+template <size_t kBytes>
+EMULATOR_INLINE bool copy_if_size(void* to, const void* from, size_t bytes) {
+  struct Bytes {
+    char values[kBytes];
+  };
+  if (bytes == kBytes) *static_cast<Bytes*>(to) = *static_cast<const Bytes*>(from);
+  return bytes == kBytes;
+}
+
+EMULATOR_INLINE void* copy(void* to, const void* from, size_t bytes) {
+#ifdef __OPTIMIZE__
+  if (__builtin_constant_p(bytes) &&
+      (copy_if_size<2>(to, from, bytes) || copy_if_size<4>(to, from, bytes) ||
+       copy_if_size<8>(to, from, bytes) || copy_if_size<16>(to, from, bytes))) {
+    return to;
+  }
+#endif
+  return checked_copy(to, from, bytes);
+}
+
+// Reads a value's bytes as another type. Bytes that `From` lacks are zero.
+template <typename To, typename From>
+EMULATOR_INLINE To reinterpret(From from) {
+  union {
+    uint64_t zero;
+    From from;
+    To to;
+  } bytes{};
+  bytes.from = from;
+  return bytes.to;
+}
+
+// Keeps a parameter out of template deduction, so that its argument is converted instead.
+template <typename T>
+using Converted = std::enable_if_t<true, T>;
+
+}  // namespace cuda_emulator

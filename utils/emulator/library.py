@@ -1,0 +1,107 @@
+"""Loads a `.cu` file that was built for the emulator, and calls into it."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from utils.build.errors import BuildError
+from utils.cards import CARDS, Card
+from utils.emulator import build, native
+from utils.emulator.counts import launch_callback
+from utils.emulator.faults import error_from
+
+if TYPE_CHECKING:
+    import torch
+
+DEFAULT_SECONDS = 60.0  # for one launch
+BLOCK_SHARE = 0.1  # one block may take this much of it
+
+_one_at_a_time = threading.Lock()  # the runtime's state is global
+
+
+def load(source: Path, card: Card = CARDS["h100"]) -> Library:
+    """The library for `source` as it is now, built unless the cache has it.
+
+    `card` sets LADDER_SHARED_LIMIT, by which a kernel may size its tiles.
+    """
+    return Library(Path(source).resolve(), card)
+
+
+class Library:
+    def __init__(self, source: Path, card: Card) -> None:
+        compiler = build.find_compiler()
+        runtime = build.build_runtime(compiler)
+        self.inputs = build.project_inputs(source)
+        self.path = build.build_kernels(source, compiler, runtime, card.shared_memory)
+        with _one_at_a_time:
+            self._runtime = ctypes.CDLL(str(runtime))
+            try:
+                self._kernels = ctypes.CDLL(str(self.path))
+            except OSError as error:
+                raise BuildError(f"{source.name} uses something undefined: {error}") from error
+
+    def call(
+        self, symbol: str, arguments: bytes, count: int, tensors: Sequence[torch.Tensor], card: Card
+    ) -> str | None:
+        """Runs a `LADDER_BIND` entry with `tensors` as device memory. Returns its complaint."""
+        entry = getattr(self._kernels, symbol, None)
+        if entry is None:
+            return f"the file has no LADDER_BIND({symbol.removeprefix('ladder_')})"
+        regions = (native.Tensor * len(tensors))(*map(_region, range(len(tensors)), tensors))
+        message = ctypes.c_char_p()
+        values = entry, arguments, count, regions, len(regions), ctypes.byref(message)
+        self._run(self._runtime.emulator_call, card, *values)
+        return message.value.decode() if message.value else None
+
+    def run_main(self, arguments: Sequence[str], card: Card) -> int:
+        """Runs the file's `main` with these arguments, and returns its exit status."""
+        main = getattr(self._kernels, "main", None)
+        if main is None:
+            raise BuildError(f"{self.inputs[0].name} has no main().")
+        words = [os.fsencode(word) for word in (self.inputs[0].stem, *arguments)]
+        argv, status = (ctypes.c_char_p * (len(words) + 1))(*words), ctypes.c_int()
+        sys.stdout.flush()
+        self._run(self._runtime.emulator_main, card, main, len(words), argv, ctypes.byref(status))
+        return status.value
+
+    def _run(self, function: Any, card: Card, *values: object) -> None:
+        seconds = _seconds_allowed()
+        settings = native.Settings(
+            card.name.encode(),
+            card.capability,
+            card.shared_memory,
+            card.multiprocessors,
+            card.max_threads,
+            seconds,
+            seconds * BLOCK_SHARE,
+            launch_callback(),
+        )
+        function.restype = ctypes.POINTER(native.Report)
+        with _one_at_a_time:
+            if report := function(ctypes.byref(settings), *values):
+                raise error_from(report[0], self.path)
+
+
+def _region(position: int, tensor: torch.Tensor) -> native.Tensor:
+    """From a tensor's first element to its last, whatever its strides."""
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    elements = 1 + sum((size - 1) * stride for size, stride in steps) if tensor.numel() else 0
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    name = f"tensor {position + 1}: {dtype}{list(tensor.shape)}"
+    return native.Tensor(tensor.data_ptr(), elements * tensor.element_size(), name.encode())
+
+
+def _seconds_allowed() -> float:
+    text = os.environ.get("LADDER_EMULATOR_SECONDS") or str(DEFAULT_SECONDS)
+    try:
+        if float(text) > 0:
+            return float(text)
+    except ValueError:
+        pass
+    raise ValueError(f"LADDER_EMULATOR_SECONDS must be a positive number, not {text!r}.")

@@ -1,0 +1,45 @@
+"""The structs that Python and the runtime exchange. They mirror runtime/runtime.h."""
+
+import ctypes
+from ctypes import POINTER, c_bool, c_char, c_char_p, c_double, c_int64, c_size_t, c_uint, c_uint64
+
+
+class Dim3(ctypes.Structure):
+    _fields_ = (("x", c_uint), ("y", c_uint), ("z", c_uint))
+
+    def index(self) -> tuple[int, int, int]:
+        return self.x, self.y, self.z
+
+
+# Its last argument is `Counts`: the integer fields of `KernelCounts`, in their order.
+OnLaunch = ctypes.CFUNCTYPE(None, c_char_p, POINTER(Dim3), POINTER(Dim3), POINTER(c_int64))
+
+
+class Settings(ctypes.Structure):
+    _fields_ = (
+        ("card", c_char_p),
+        ("capability", c_int64),
+        ("shared_memory", c_int64),
+        ("multiprocessors", c_int64),
+        ("max_threads", c_int64),
+        ("launch_seconds", c_double),
+        ("block_seconds", c_double),
+        ("on_launch", OnLaunch),
+    )
+
+
+class Report(ctypes.Structure):
+    _fields_ = (
+        ("kind", c_char_p),
+        ("kernel", c_char_p),
+        ("code", c_uint64),
+        ("other_code", c_uint64),
+        ("has_thread", c_bool),
+        ("block", Dim3),
+        ("thread", Dim3),
+        ("message", c_char * 512),
+    )
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (("start", c_size_t), ("bytes", c_size_t), ("name", c_char_p))

@@ -1,0 +1,249 @@
+"""Turns preprocessed CUDA into C++ that a host compiler accepts, keeping every line's number.
+
+    __global__ void k(int n) { ... }   ->  void k(int n) { bind_kernel([=] { ... }); }
+    k<<<grid, block>>>(n)              ->  k(n), launch(grid, block)
+    __shared__ float tile[32];         ->  a static array with gaps around it, told to the runtime
+    __constant__ float taps[8];        ->  an ordinary variable, told to the runtime
+
+So calling a kernel only binds its arguments, by C++'s own rules, and `launch` then runs the body
+once for each thread. Working after the preprocessor covers headers and macros too.
+"""
+
+import re
+from collections.abc import Iterator
+
+from utils.build.errors import BuildError
+
+_RUNTIME = "::cuda_emulator::"
+_LINE_MARKER = re.compile(r'^# (\d+) "(.*)"([ \d]*)$', re.MULTILINE)
+_NOT_CODE = re.compile(
+    r"""^\#.*                                  # a pragma
+      | R"(?P<tag>[^(\s]*)\((?s:.*?)\)(?P=tag)"  # a raw string
+      | "(?:\\.|[^"\\\n])*"
+      | (?<![0-9a-fA-F])'(?:\\.|[^'\\\n])*'    # a character, but not the quote in 1'000
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_CONSTRUCT = re.compile(
+    r"<<<|\b(?:__global__|__shared__|__device__|__constant__|__managed__|asm|__asm__)\b"
+    r"|\bint(?=\s+main\s*\()"
+    r"|(?<![\w.>:])(?:(?:::)?std::|::)?(?:memcpy|memmove|memset|exit)(?=\s*\()"
+)
+_ATTRIBUTE = re.compile(r"\b(?:__attribute__|alignas|__launch_bounds__|decltype)\s*\(")
+_BRACKET = re.compile(r"[(\[{]|[)\]}]")
+_CHECKED_CALLS = {
+    "memcpy": "copy",
+    "memmove": "checked_copy",
+    "memset": "checked_fill",
+    "exit": "exit_program",
+}
+_SPACES = {"__managed__": "kManaged", "__constant__": "kConstant", "__device__": "kGlobal"}
+
+
+def rewrite(preprocessed: str) -> str:
+    return _Rewriter(preprocessed).result()
+
+
+def _blank(text: str) -> str:
+    return re.sub(r"[^\n]", " ", text)
+
+
+def _code_only(text: str) -> str:
+    """`text` with strings, directives and system headers blanked out. Offsets stay the same."""
+    pieces, position, in_system_header = [], 0, False
+    for marker in [*_LINE_MARKER.finditer(text), None]:
+        piece = text[position : marker.start() if marker else None]
+        if in_system_header:
+            pieces.append(";".rjust(len(piece))[: len(piece)])
+        else:
+            pieces.append(_NOT_CODE.sub(lambda found: _blank(found[0]), piece))
+        if marker:
+            pieces.append(" " * len(marker[0]))
+            position, in_system_header = marker.end(), "3" in marker[3]
+    return "".join(pieces)
+
+
+class _Rewriter:
+    """Searches `code`, and collects edits to `text` as (start, end, replacement)."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.code = _code_only(text)
+        self.edits: set[tuple[int, int, str]] = set()
+
+    def result(self) -> str:
+        for found in _CONSTRUCT.finditer(self.code):
+            word = found[0].rpartition(":")[2]
+            if word == "<<<":
+                self.launch(found.start())
+            elif word == "__global__":
+                self.kernel(*found.span())
+            elif word == "__shared__":
+                self.shared(*found.span())
+            elif word in _SPACES:
+                self.variable(*found.span())
+            elif word == "int":
+                self.insert(found.start(), '__attribute__((visibility("default"))) ')
+            elif word in _CHECKED_CALLS:
+                self.edits.add((*found.span(), _RUNTIME + _CHECKED_CALLS[word]))
+            else:
+                self.assembly(*found.span())
+        pieces, position = [], 0
+        for start, end, replacement in sorted(self.edits):
+            pieces += [self.text[position:start], replacement]
+            position = max(position, end)
+        return "".join([*pieces, self.text[position:]])
+
+    # ---- One method for each construct ----
+
+    def launch(self, start: int) -> None:
+        if self.code[:start].rstrip().endswith("operator"):
+            return
+        found = re.compile(r"<<<([^;]*?)>>>\s*\(").match(self.code, start)
+        if not found:
+            raise self.error(start, "expected kernel<<<grid, block>>>(arguments)")
+        self.erase(start, found.end(1) + len(">>>"))
+        shape = " ".join(found[1].split())
+        self.insert(self.closing(found.end() - 1), f", {_RUNTIME}launch({shape})")
+
+    def kernel(self, start: int, end: int) -> None:
+        self.edits.add((start, end, "__attribute__((noinline))"))
+        first = self.statement_start(start)
+        body = next(at for at in self.outside_brackets(end) if self.code[at] in "{;")
+        bounds = ""
+        if found := re.compile(r"__launch_bounds__\s*\(").search(self.code, first, body):
+            close = self.closing(found.end() - 1)
+            bounds = " ".join(self.code[found.end() : close - 1].split())
+            self.erase(found.start(), close)
+        if self.code[body] == "{":
+            self.insert(
+                body + 1,
+                f"{_RUNTIME}bind_kernel(__func__, __builtin_return_address(0), "
+                f"{_RUNTIME}launch_bounds({bounds}), [=]() mutable {{",
+            )
+            brace = self.closing(body) - 1
+            self.edits.add((brace, brace + 1, f"{_RUNTIME}reach_closing_brace(); }}); }}"))
+
+    def shared(self, start: int, end: int) -> None:
+        """Makes the declaration a typedef, so that the compiler works out each name's type."""
+        first, last = self.statement_start(start), self.statement_end(end)
+        outline = self.outline(first, last)
+        self.edits.add((start, end, "typedef"))
+        for found in re.finditer(r"\b(?:static|extern)\b", outline):
+            self.erase(first + found.start(), first + found.end())
+        for at in self.outside_brackets(first, last):
+            found_alignment = _ATTRIBUTE.match(self.code, at)
+            if found_alignment and not found_alignment[0].startswith("decltype"):
+                self.erase(at, self.closing(found_alignment.end() - 1))
+        names = list(re.finditer(r"\w+(?=\s*[\[,;])", outline))
+        if not names:
+            raise self.error(start, "the emulator needs a __shared__ variable to have a plain name")
+        additions = []
+        for found in names:
+            name = found[0]
+            self.insert(first + found.end(), "_type_")
+            if re.search(r"\bextern\b", outline):
+                storage = f"reinterpret_cast<{name}_type_&>({_RUNTIME}dynamic_shared.value)"
+                additions.append(f"static {name}_type_& {name} = {storage};")
+            else:
+                additions.append(
+                    f"static {_RUNTIME}Shared<{name}_type_> {name}_storage_; "
+                    f"static constexpr auto& {name} = {name}_storage_.value; "
+                    f"const bool {name}_declared_ = {_RUNTIME}declare_shared("
+                    f'&{name}_storage_.region, &{name}, sizeof({name}), "{name}");'
+                )
+        self.insert(last, " ".join(additions))
+
+    def variable(self, start: int, end: int) -> None:
+        self.erase(start, end)
+        stop = next((at for at in self.outside_attributes(end) if self.code[at] in "(={;"), None)
+        first = self.statement_start(start)
+        head = self.code[first:stop]
+        if stop is None or self.code[stop] == "(":
+            return  # a function
+        if re.search(
+            r"\b(?:operator|template|extern|constexpr|__shared__)\b|\]\s*__device__", head
+        ):
+            return
+        last = self.statement_end(end)
+        space = next(name for keyword, name in _SPACES.items() if keyword in head)
+        outline = re.sub(r"=[^,;]*", "", self.outline(first, last))
+        self.insert(
+            last,
+            "".join(
+                f" static const bool {name}_declared_ = {_RUNTIME}declare_variable("
+                f'&{name}, sizeof({name}), "{name}", {_RUNTIME}Space::{space});'
+                for name in re.findall(r"\w+(?=\s*(?:[\[,;]|\{\s*\}\s*[,;]))", outline)
+            ),
+        )
+
+    def assembly(self, start: int, end: int) -> None:
+        if not re.compile(r'\s*(?:volatile|__volatile__)?\s*\(\s*""\s*[:)]').match(self.text, end):
+            raise self.error(
+                start, "GPU only: the emulator cannot run inline PTX. Use <ladder/ptx.cuh>."
+            )
+
+    # ---- Finding one's way in the code ----
+
+    def closing(self, opening: int) -> int:
+        """The offset just after the bracket that closes this one."""
+        depth = 0
+        for bracket in _BRACKET.finditer(self.code, opening):
+            depth += 1 if bracket[0] in "([{" else -1
+            if depth == 0:
+                return bracket.end()
+        raise self.error(opening, f"this '{self.code[opening]}' is never closed")
+
+    def outside_brackets(self, start: int, end: int | None = None) -> Iterator[int]:
+        """Offsets from `start` on. Of anything in brackets, only the opening one is visited."""
+        at = start
+        while at < (end or len(self.code)):
+            yield at
+            at = self.closing(at) if self.code[at] in "([{" else at + 1
+        if end is None:
+            raise self.error(start, "this declaration never ends")
+
+    def outside_attributes(self, start: int) -> Iterator[int]:
+        parenthesis = None
+        for at in self.outside_brackets(start):
+            if found := _ATTRIBUTE.match(self.code, at):
+                parenthesis = found.end() - 1
+            if at != parenthesis:
+                yield at
+
+    def statement_start(self, at: int) -> int:
+        while at > 0 and self.code[at - 1] not in ";{}":
+            at -= 1
+        return at
+
+    def statement_end(self, start: int) -> int:
+        return next(at for at in self.outside_brackets(start) if self.code[at] == ";") + 1
+
+    def outline(self, start: int, end: int) -> str:
+        """A declaration with attributes, and all that is inside brackets, blanked out."""
+        letters = [" "] * (end - start)
+        for at in self.outside_brackets(start, end):
+            letters[at - start] = self.code[at]
+            if self.code[at] in "([{":
+                close = self.closing(at) - 1
+                letters[close - start] = self.code[close]
+        outline = "".join(letters)
+        nested = re.compile(r"\b(?:__attribute__|alignas)\s*\(\s*\)|<[^<>]*>")
+        while nested.search(outline):
+            outline = nested.sub(lambda found: " " * len(found[0]), outline)
+        return outline
+
+    # ---- Edits ----
+
+    def insert(self, at: int, addition: str) -> None:
+        self.edits.add((at, at, addition))
+
+    def erase(self, start: int, end: int) -> None:
+        lines = self.text[start:end].split("\n")
+        kept = [line if line.startswith("#") else " " * len(line) for line in lines]
+        self.edits.add((start, end, "\n".join(kept)))
+
+    def error(self, at: int, message: str) -> BuildError:
+        marker = [*_LINE_MARKER.finditer(self.text, 0, at)][-1]
+        line = int(marker[1]) + self.text.count("\n", marker.end(), at) - 1
+        return BuildError(f"{marker[2]}:{line}: error: {message}")

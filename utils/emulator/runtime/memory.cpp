@@ -1,0 +1,324 @@
+// Checks every load and store.
+//
+// Kernels are compiled with -fsanitize=thread, which puts a call such as __tsan_read4(address)
+// before each access. They are linked against the functions below, not against ThreadSanitizer.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include "fibers.h"
+#include "runtime.h"
+
+namespace cuda_emulator {
+
+Shared<char[kMostSharedBytes]> dynamic_shared;
+
+namespace {
+
+std::list<Region> variables;  // __device__ and __constant__, and __shared__ outside functions
+std::list<Region> launch_constants;  // the arguments, and the pages of literals read so far
+std::vector<Region*> block_shared;   // what this block has declared
+Region dynamic_region{Address(dynamic_shared.value), 0, Space::kShared, "extern __shared__"};
+uint64_t block_number;
+
+// The region that each instruction used last, which is nearly always the one that it uses next.
+constexpr size_t kRecentSlots = 1024;
+Region* recent[kRecentSlots];
+Region nowhere{};
+
+const char* verb(Access access) { return access == Access::kRead ? "reads" : "writes"; }
+
+template <typename Visit>
+void for_each_region(Visit visit) {
+  for (Region* region : block_shared) visit(*region);
+  for (Region& region : buffers) visit(region);
+  for (Region& region : variables) visit(region);
+}
+
+// Whether a library keeps constants at this address. The system refuses to read from an unmapped
+// page and to write to a read-only one, so passing a byte through a pipe asks without crashing.
+bool is_literal(Address address) {
+  void* byte = reinterpret_cast<void*>(address);
+  Dl_info library;
+  int ends[2];
+  if (!dladdr(byte, &library) || pipe(ends) != 0) return false;
+  const bool read_only = write(ends[1], byte, 1) == 1 && read(ends[0], byte, 1) != 1;
+  close(ends[0]);
+  close(ends[1]);
+  return read_only;
+}
+
+[[noreturn]] void report_out_of_bounds(Place place, Address address, size_t bytes,
+                                       const char* action) {
+  const Region* nearest = nullptr;
+  size_t distance = 1 << 16;
+  for_each_region([&](const Region& region) {
+    const Address end = region.start + region.bytes;
+    const size_t gap =
+        address < region.start ? region.start - address : std::max(address, end) - end;
+    if (gap < distance) nearest = &region, distance = gap;
+  });
+  if (!nearest) {
+    fail("out-of-bounds", place,
+         "%s %zu bytes at %#zx, far from any device memory. Is the index wild, or the pointer "
+         "null, freed or the host's?",
+         action, bytes, size_t(address));
+  }
+  fail("out-of-bounds", place, "%s %zu bytes at offset %td of %s`%s`, which has %zu bytes", action,
+       bytes, ptrdiff_t(address - nearest->start),
+       nearest->space == Space::kShared ? "the shared " : "", nearest->name, nearest->bytes);
+}
+
+__attribute__((noinline)) Region* find_region(Thread& thread, Address address, size_t bytes,
+                                              Access access, Address code) {
+  if (Region* region = find_device_region(address, bytes)) return region;
+  for (Region& region : launch_constants) {
+    if (region.holds(address, bytes)) return &region;
+  }
+  if (is_literal(address) && is_literal(address + bytes - 1)) {
+    constexpr Address kPage = 4096;
+    const Address start = address & -kPage, end = (address + bytes + kPage - 1) & -kPage;
+    return &launch_constants.emplace_back(
+        Region{start, end - start, Space::kConstant, "a literal"});
+  }
+  report_out_of_bounds({&thread, code}, address, bytes,
+                       access == Access::kRead ? "this thread reads" : "this thread writes");
+}
+
+void check_host_access(Address address, size_t bytes, Access access, Address code) {
+  for_each_region([&](const Region& region) {
+    const bool overlaps = address < region.start + region.bytes && region.start < address + bytes;
+    if (overlaps && region.space != Space::kManaged) {
+      fail("host-access", {nullptr, code},
+           "host code %s `%s`, which is device memory. Only kernels and cudaMemcpy can reach it",
+           verb(access), region.name);
+    }
+  });
+}
+
+// `alignment` is what the address must be a multiple of.
+__attribute__((always_inline)) inline void check(Thread& thread, Address address, size_t bytes,
+                                                 size_t alignment, Access access, Address code) {
+  Region*& region = recent[code % kRecentSlots];
+  if (!region->holds(address, bytes)) region = find_region(thread, address, bytes, access, code);
+  if (region->space == Space::kConstant) {
+    if (access == Access::kRead) return;
+    fail("out-of-bounds", {&thread, code}, "this thread writes `%s`, which is constant",
+         region->name);
+  }
+  if (address & (alignment - 1)) {
+    fail("misaligned", {&thread, code},
+         "this thread %s %zu bytes at offset %zu of `%s`, an address that is no multiple of %zu",
+         verb(access), bytes, size_t(address - region->start), region->name, alignment);
+  }
+  if (region->space == Space::kShared) check_race(thread, *region, address, bytes, access, code);
+  if (settings.on_launch) record_access(thread, region->space, address, bytes, access, code);
+}
+
+template <size_t kBytes, Access kAccess>
+__attribute__((noinline)) void on_distant_access(Address address, Address code) {
+  if (!running) return check_host_access(address, kBytes, kAccess, code);
+  check(*running, address, kBytes, kBytes, kAccess, code);
+}
+
+// A thread's own stack holds its registers and local arrays.
+template <size_t kBytes, Access kAccess>
+inline void on_access(const void* pointer, Address code) {
+  const Address address = Address(pointer);
+  if (address - running_stack >= kStackBytes) on_distant_access<kBytes, kAccess>(address, code);
+}
+
+void on_range(const void* pointer, size_t bytes, Access access, Address code) {
+  const Address address = Address(pointer);
+  if (address - running_stack < kStackBytes || bytes == 0) return;
+  if (!running) return check_host_access(address, bytes, access, code);
+  check(*running, address, bytes, 1, access, code);
+}
+
+void add_to_block(Region& region) {
+  region.declared_at = block_number;
+  region.histories.resize(std::max(region.histories.size(), (region.bytes >> region.grain) + 1));
+  memset(reinterpret_cast<void*>(region.start), 0xff, region.bytes);  // NaN, in every format
+  block_shared.push_back(&region);
+  block_shared_bytes += region.bytes;
+}
+
+}  // namespace
+
+Region* find_device_region(Address address, size_t bytes) {
+  Region* found = nullptr;
+  for_each_region([&](Region& region) {
+    if (!found && region.holds(address, bytes)) found = &region;
+  });
+  return found;
+}
+
+// One side of a cudaMemcpy or cudaMemset, which must lie within one piece of device memory.
+void require_device_range(const void* pointer, size_t bytes, const char* action, Address code) {
+  if (find_device_region(Address(pointer), bytes)) return;
+  report_out_of_bounds({nullptr, code}, Address(pointer), bytes, action);
+}
+
+void begin_launch_memory(const KernelCall& call, size_t dynamic_bytes) {
+  std::fill_n(recent, kRecentSlots, &nowhere);
+  launch_constants = {{Address(call.closure), call.closure_bytes, Space::kConstant, "an argument"}};
+  dynamic_region.bytes = dynamic_bytes;
+}
+
+void begin_block_memory() {
+  ++block_number;
+  block_shared.clear();
+  block_shared_bytes = 0;
+  add_to_block(dynamic_region);
+  order_new_block();
+}
+
+void end_launch_memory() { block_shared.clear(); }
+
+void check_access(Thread& thread, Address address, size_t bytes, Access access, Address code) {
+  check(thread, address, bytes, bytes, access, code);
+}
+
+// Call it just after check_access, which has found the region.
+void require_shared(Thread& thread, Address address, const char* instruction, Address code) {
+  if (recent[code % kRecentSlots]->space == Space::kShared) return;
+  fail("out-of-bounds", {&thread, code}, "%s needs an address in shared memory, not %#zx",
+       instruction, size_t(address));
+}
+
+bool declare_shared(void** slot, const volatile void* start, size_t bytes, const char* name) {
+  if (!*slot) *slot = new Region{Address(start), bytes, Space::kShared, name};
+  Region& region = *static_cast<Region*>(*slot);
+  if (!running) {  // declared outside any function
+    region.histories.resize((bytes >> region.grain) + 1);
+    variables.push_back(region);
+  } else if (region.declared_at != block_number) {
+    add_to_block(region);
+    const size_t static_bytes = block_shared_bytes - dynamic_region.bytes;
+    if (static_bytes > kDefaultSharedBytes) {
+      fail("launch", {running, CALLER},
+           "with `%s`, the kernel declares %zu bytes of shared memory. Beyond 48 KiB it must be "
+           "dynamic (extern __shared__)",
+           name, static_bytes);
+    }
+    check_shared_total(CALLER);
+  }
+  return true;
+}
+
+bool declare_variable(const volatile void* start, size_t bytes, const char* name, Space space) {
+  variables.push_back({Address(start), bytes, space, name});
+  return true;
+}
+
+void* checked_copy(void* to, const void* from, size_t bytes) {
+  on_range(from, bytes, Access::kRead, CALLER);
+  on_range(to, bytes, Access::kWrite, CALLER);
+  return memmove(to, from, bytes);
+}
+
+void* checked_fill(void* to, int value, size_t bytes) {
+  on_range(to, bytes, Access::kWrite, CALLER);
+  return memset(to, value, bytes);
+}
+
+uint64_t begin_atomic(const void* pointer, size_t bytes) {
+  if (!running) fail("invalid-call", {nullptr, CALLER}, "host code calls an atomic function");
+  note_poll(Address(pointer));
+  check_access(*running, Address(pointer), bytes, Access::kAtomic, CALLER);
+  ++counts.atomics;
+  uint64_t value = 0;
+  memcpy(&value, pointer, bytes);
+  return value;
+}
+
+void end_atomic(void* pointer, size_t bytes, uint64_t value) { memcpy(pointer, &value, bytes); }
+
+// ---- What the compiler calls ----
+
+#define ACCESS_HOOKS(bytes)                                                                        \
+  EXPORT void __tsan_read##bytes(void* p) { on_access<bytes, Access::kRead>(p, CALLER); }          \
+  EXPORT void __tsan_write##bytes(void* p) { on_access<bytes, Access::kWrite>(p, CALLER); }        \
+  EXPORT void __tsan_volatile_read##bytes(void* p) {                                               \
+    note_poll(Address(p));                                                                         \
+    on_access<bytes, Access::kRead>(p, CALLER);                                                    \
+  }                                                                                                \
+  EXPORT void __tsan_volatile_write##bytes(void* p) {                                              \
+    on_access<bytes, Access::kWrite>(p, CALLER);                                                   \
+  }                                                                                                \
+  EXPORT void __tsan_unaligned_read##bytes(void* p) { on_range(p, bytes, Access::kRead, CALLER); } \
+  EXPORT void __tsan_unaligned_write##bytes(void* p) { on_range(p, bytes, Access::kWrite, CALLER); }
+ACCESS_HOOKS(1)
+ACCESS_HOOKS(2)
+ACCESS_HOOKS(4)
+ACCESS_HOOKS(8)
+ACCESS_HOOKS(16)
+
+EXPORT void __tsan_read_range(void* p, size_t bytes) { on_range(p, bytes, Access::kRead, CALLER); }
+EXPORT void __tsan_write_range(void* p, size_t bytes) {
+  on_range(p, bytes, Access::kWrite, CALLER);
+}
+EXPORT void __tsan_init() {}
+EXPORT void __tsan_vptr_read(void*) {}
+EXPORT void __tsan_vptr_update(void*, void*) {}
+
+// clang copies structs with these. Before version 16 it calls memcpy, and the linker redirects it.
+#define COPY_HOOK(name)                                         \
+  EXPORT void* name(void* to, const void* from, size_t bytes) { \
+    on_range(from, bytes, Access::kRead, CALLER);               \
+    on_range(to, bytes, Access::kWrite, CALLER);                \
+    return memmove(to, from, bytes);                            \
+  }
+#define FILL_HOOK(name)                                  \
+  EXPORT void* name(void* to, int value, size_t bytes) { \
+    on_range(to, bytes, Access::kWrite, CALLER);         \
+    return memset(to, value, bytes);                     \
+  }
+COPY_HOOK(__tsan_memcpy)
+COPY_HOOK(__tsan_memmove)
+COPY_HOOK(__wrap_memcpy)
+FILL_HOOK(__tsan_memset)
+FILL_HOOK(__wrap_memset)
+
+// The C++ library's reference counts, in host code. Only one CPU thread is supported.
+#define ATOMIC_HOOKS(bits, T)                                                                    \
+  EXPORT T __tsan_atomic##bits##_load(T* p, int) { return *p; }                                  \
+  EXPORT void __tsan_atomic##bits##_store(T* p, T value, int) { *p = value; }                    \
+  EXPORT T __tsan_atomic##bits##_fetch_add(T* p, T value, int) { return (*p += value) - value; } \
+  EXPORT T __tsan_atomic##bits##_fetch_sub(T* p, T value, int) { return (*p -= value) + value; }
+ATOMIC_HOOKS(8, uint8_t)
+ATOMIC_HOOKS(32, uint32_t)
+ATOMIC_HOOKS(64, uint64_t)
+
+// ---- The same for -fsanitize=bounds, alignment and integer-divide-by-zero ----
+
+struct TypeDescriptor {
+  uint16_t kind, info;  // for an integer: twice the logarithm of its bits, plus 1 if it is signed
+  char name[1];
+};
+
+struct CheckData {
+  const char* file;
+  uint32_t line, column;
+  const TypeDescriptor* type;
+  union {
+    const TypeDescriptor* index_type;
+    uint8_t log_alignment;
+  };
+};
+
+EXPORT void __ubsan_handle_out_of_bounds_abort(const CheckData* check, uint64_t index) {
+  const bool is_int = check->index_type->info == 2 * 5 + 1;
+  fail("out-of-bounds", {running, CALLER}, "index %lld is outside an array of type %s",
+       is_int ? int32_t(index) : (long long)index, check->type->name);
+}
+
+EXPORT void __ubsan_handle_type_mismatch_v1_abort(const CheckData* check, Address address) {
+  fail("misaligned", {running, CALLER}, "a %s is accessed at %#zx, which is no multiple of %d",
+       check->type->name, size_t(address), 1 << check->log_alignment);
+}
+
+EXPORT void __ubsan_handle_divrem_overflow_abort() {
+  fail("division-by-zero", {running, CALLER}, "an integer is divided by zero");
+}
+
+}  // namespace cuda_emulator

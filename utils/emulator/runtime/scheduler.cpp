@@ -1,0 +1,237 @@
+// Runs one block. Each thread is a fiber that runs until it must wait for others; the lowest ready
+// lane of the same warp goes next, and then the next warp. So every run is the same.
+#include "fibers.h"
+#include "runtime.h"
+
+uint3 threadIdx, blockIdx, blockDim, gridDim;
+
+namespace cuda_emulator {
+namespace {
+
+const KernelCall* block_call;
+void* host_stack_pointer;
+int warp_count;
+
+struct Barrier {
+  int expected;  // the threads that have not left by `return`
+  Tally votes, result;
+  int line;
+  const Thread* first;
+} barrier;
+
+inline void switch_to(Thread* next, void** save) {
+  if (next == running) return;
+  running = next;
+  running_stack = next->stack;
+  threadIdx = next->index;
+  switch_fiber(save, next->stack_pointer);
+}
+
+// No thread can run, yet `waiter` is not done. Names one of the threads that it waits for.
+[[noreturn]] void report_deadlock(const Thread& waiter) {
+  const WarpOperation* operation = waiter.operation;
+  const Thread* absent = nullptr;
+  int missing = 0;
+  for (int id = 0; id < warp_count * kWarpSize; ++id) {
+    const Thread& other = threads[id];
+    const Warp& warp = warps[id / kWarpSize];
+    const Lanes lane = 1u << id % kWarpSize;
+    if (!(warp.present & lane)) continue;
+    if (operation && (other.warp() != waiter.warp() || !(waiter.mask & lane))) continue;
+    const bool same = other.operation == operation && (!operation || other.mask == waiter.mask);
+    if (same && !(warp.finished & lane)) continue;
+    if (missing++ == 0) absent = &other;
+  }
+  const bool finished = warps[absent->warp()].finished >> absent->lane() & 1;
+  fail("divergence", {&waiter, waiter.code, finished ? 0 : absent->code},
+       "%d of the threads that this %s waits for never reach it. Thread %s %s", missing,
+       operation ? operation->name : "__syncthreads()", Coordinates(absent->index).text,
+       finished ? "went past it, to the end of the kernel"
+                : "waits elsewhere, or with another mask");
+}
+
+void leave_warp(Thread& thread) {
+  if (settings.on_launch) count_recorded_requests();
+  for (int step = 1; step <= warp_count; ++step) {
+    const Warp& warp = warps[(thread.warp() + step) % warp_count];
+    if (warp.ready) {
+      return switch_to(&warp.threads[__builtin_ctz(warp.ready)], &thread.stack_pointer);
+    }
+  }
+  for (int w = 0; w < warp_count; ++w) {
+    const Lanes waiting = warps[w].present & ~warps[w].finished;
+    if (waiting) report_deadlock(warps[w].threads[__builtin_ctz(waiting)]);
+  }
+  switch_fiber(&thread.stack_pointer, host_stack_pointer);
+}
+
+// Returns when the running thread has its next turn.
+inline void run_next(Thread& thread, const Warp& warp) {
+  settle_twin_write();
+  if (!warp.ready) return leave_warp(thread);
+  switch_to(&warp.threads[__builtin_ctz(warp.ready)], &thread.stack_pointer);
+}
+
+bool release_barrier_if_full() {
+  if (!barrier.first || barrier.votes.yes + barrier.votes.no < barrier.expected) return false;
+  if (settings.on_launch) count_recorded_requests();
+  order_block();
+  ++counts.barriers;
+  barrier = {barrier.expected, {}, barrier.votes, 0, nullptr};
+  for (int w = 0; w < warp_count; ++w) warps[w].ready = warps[w].present;
+  return true;
+}
+
+inline void release_lanes_if_gathered(Warp& warp, const Thread& waiter) {
+  const Lanes lanes = waiter.mask & warp.present;
+  if (lanes & ~warp.gathering) return;
+  bool agree = true;
+  for_each_lane(lanes, [&](int lane) {
+    const Thread& other = warp.threads[lane];
+    agree &= other.operation == waiter.operation && other.mask == waiter.mask;
+  });
+  if (!agree) return;
+  settle_twin_write();
+  waiter.operation->finish(warp, lanes);
+  if (settings.on_launch && lanes == warp.present) count_recorded_requests();
+  warp.gathering &= ~lanes;
+  warp.ready |= lanes;
+}
+
+// Lets the first warp that has a thread left go first.
+const Warp& first_present_warp() {
+  return *std::find_if(warps, warps + warp_count, [](const Warp& warp) { return warp.present; });
+}
+
+void thread_main() {
+  block_call->run(block_call->closure);
+  Thread& thread = *running;
+  Warp& warp = warps[thread.warp()];
+  const Lanes self = 1u << thread.lane();
+  warp.ready &= ~self;
+  if (!(warp.finished & self)) {
+    // A thread that returns early is excused from all that follows, as on every GPU since Volta.
+    warp.present &= ~self;
+    --barrier.expected;
+    for_each_lane(warp.gathering, [&](int lane) {
+      if (warp.gathering >> lane & 1) release_lanes_if_gathered(warp, warp.threads[lane]);
+    });
+    release_barrier_if_full();
+  }
+  run_next(thread, warp);
+}
+
+}  // namespace
+
+void run_block(const KernelCall& call, dim3 shape) {
+  const int count = shape.x * shape.y * shape.z;
+  block_call = &call;
+  warp_count = (count + kWarpSize - 1) / kWarpSize;
+  barrier = {count, {}, {}, 0, nullptr};
+  for (int w = 0; w < warp_count; ++w) {
+    const Lanes lanes = kAllLanes >> std::max(0, (w + 1) * kWarpSize - count);
+    warps[w] = {&threads[w * kWarpSize], lanes, 0, lanes, 0};
+  }
+  uint3 index{};
+  for (int id = 0; id < count; ++id) {
+    Thread& thread = threads[id];
+    if (!thread.stack) thread.stack = allocate_stack();
+    thread.stack_pointer = start_fiber(thread.stack, id, thread_main);
+    thread.id = id;
+    thread.index = index;
+    thread.polled = 0;
+    thread.copies.clear();
+    if (++index.x == shape.x) index.x = 0, ++index.y;
+    if (index.y == shape.y) index.y = 0, ++index.z;
+  }
+  switch_to(&threads[0], &host_stack_pointer);
+  running = nullptr;
+  running_stack = 0;
+}
+
+void reach_closing_brace() { warps[running->warp()].finished |= 1u << running->lane(); }
+
+Tally sync_block(int line, bool vote) {
+  if (!running) fail("invalid-call", {nullptr, CALLER}, "host code calls __syncthreads()");
+  Thread& thread = *running;
+  Warp& warp = warps[thread.warp()];
+  thread.code = CALLER;
+  thread.operation = nullptr;
+  if (!barrier.first) {
+    barrier.first = &thread;
+    barrier.line = line;
+  } else if (line != barrier.line) {
+    fail("divergence", {barrier.first, barrier.first->code, thread.code},
+         "thread %s never reaches this __syncthreads(): it waits at another one",
+         Coordinates(thread.index).text);
+  }
+  ++(vote ? barrier.votes.yes : barrier.votes.no);
+  warp.ready &= ~(1u << thread.lane());
+  run_next(thread, release_barrier_if_full() ? first_present_warp() : warp);
+  return barrier.result;
+}
+
+// Waits for the lanes in `mask` to call the same operation, and for it to finish.
+void gather(const WarpOperation& operation, Lanes mask, void* operands, Address code) {
+  if (!running) fail("invalid-call", {nullptr, code}, "host code calls %s", operation.name);
+  Thread& thread = *running;
+  Warp& warp = warps[thread.warp()];
+  const Lanes self = 1u << thread.lane();
+  if (!(mask & self)) {
+    fail("divergence", {&thread, code}, "lane %d calls this %s, but the mask 0x%08x leaves it out",
+         thread.lane(), operation.name, mask);
+  }
+  thread.code = code;
+  thread.operation = &operation;
+  thread.mask = mask;
+  thread.operands = operands;
+  warp.ready &= ~self;
+  warp.gathering |= self;
+  release_lanes_if_gathered(warp, thread);
+  run_next(thread, warp);
+}
+
+void let_others_run() {
+  Thread& thread = *running;
+  settle_twin_write();
+  const Lanes later = warps[thread.warp()].ready & ~1u << thread.lane();
+  if (!later) return leave_warp(thread);
+  switch_to(&warps[thread.warp()].threads[__builtin_ctz(later)], &thread.stack_pointer);
+}
+
+// A thread that keeps returning to one address may be waiting for another thread to change it.
+void note_poll(Address address) {
+  constexpr int kPatience = 256;
+  if (!running) return;
+  running->polls = address == running->polled ? running->polls + 1 : 1;
+  running->polled = address;
+  if (running->polls % kPatience == 0) let_others_run();
+}
+
+// The lanes that arrive at this line before any of them goes on.
+unsigned active_lanes(int line) {
+  static struct Question {
+    int line;
+    Lanes answer;
+  } questions[kMostThreads];
+  Question* asked = &questions[running->warp() * kWarpSize];
+  Question& own = questions[running->id] = {line, 0};
+  const Warp& warp = warps[running->warp()];
+  Lanes tried = 0;
+  // Each ready lane gets one turn to come this far.
+  for (Lanes rest; !own.answer;) {
+    Lanes here = 0;
+    for_each_lane(warp.ready, [&](int lane) {
+      if (asked[lane].line && !asked[lane].answer) tried |= 1u << lane;
+      if (asked[lane].line == line && !asked[lane].answer) here |= 1u << lane;
+    });
+    if ((rest = warp.ready & ~tried)) {
+      switch_to(&warp.threads[__builtin_ctz(rest)], &running->stack_pointer);
+    } else {
+      for_each_lane(here, [&](int lane) { asked[lane].answer = here; });
+    }
+  }
+  return own.answer;
+}
+
+}  // namespace cuda_emulator

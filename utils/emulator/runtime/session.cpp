@@ -1,0 +1,220 @@
+// One call from Python: runs a launcher or a main(), and returns from any fault with a report.
+#include <dlfcn.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/time.h>
+#include <sys/ucontext.h>
+#include <time.h>
+
+#include <cstdarg>
+#include <cstdio>
+#include <exception>
+
+#include "runtime.h"
+
+namespace cuda_emulator {
+namespace {
+
+constexpr int kCaughtSignals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGINT};
+constexpr int kTickMicroseconds = 5000;
+
+sigjmp_buf way_out;
+Report report;
+int exit_status;
+const void* library_base;
+pthread_t session_thread;
+volatile sig_atomic_t in_session, interrupted;
+struct sigaction previous_actions[NSIG];
+
+// Where this instruction lies in the kernel's library, or 0 if it lies elsewhere.
+uint64_t library_offset(Address code) {
+  Dl_info found;
+  if (!dladdr(reinterpret_cast<void*>(code), &found) || found.dli_fbase != library_base) return 0;
+  return code - Address(library_base);
+}
+
+// The instruction that a signal interrupted, plus 1 so that it reads like a return address.
+Address interrupted_code(void* context) {
+  const auto& machine = static_cast<ucontext_t*>(context)->uc_mcontext;
+#if defined(__APPLE__) && defined(__aarch64__)
+  return machine->__ss.__pc + 1;
+#elif defined(__APPLE__)
+  return machine->__ss.__rip + 1;
+#elif defined(__aarch64__)
+  return machine.pc + 1;
+#else
+  return machine.gregs[REG_RIP] + 1;
+#endif
+}
+
+double cpu_seconds() {
+  timespec time;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec + 1e-9 * time.tv_nsec;
+}
+
+// The watchdog. It counts CPU time, so a busy machine does not trip it. It stops a kernel only in
+// the kernel's own code, which holds no lock and has a line to name; else it waits for the next
+// tick.
+void on_tick(int signal, siginfo_t*, void* context) {
+  if (!in_session) return;
+  if (!pthread_equal(pthread_self(), session_thread))
+    return void(pthread_kill(session_thread, signal));
+  seconds_used = cpu_seconds();
+  const bool overdue = running && seconds_used - block_started > settings.block_seconds;
+  const Address code = interrupted_code(context);
+  if (!(overdue || interrupted) || !library_offset(code)) return;
+  if (interrupted) fail("interrupted", {}, "interrupted");
+  fail("endless", {running, code}, "this block has run for %.2g s, and this thread is still here",
+       settings.block_seconds);
+}
+
+void on_signal(int signal, siginfo_t*, void* context) {
+  if (signal == SIGINT) {
+    interrupted = true;
+  } else if (pthread_equal(pthread_self(), session_thread)) {
+    fail("crash", {running, interrupted_code(context)},
+         "%s. Look for a bad pointer, an overrun local array or endless recursion",
+         strsignal(signal));
+  } else {
+    sigaction(signal, &previous_actions[signal], nullptr);  // not ours: it strikes again, unhandled
+  }
+}
+
+// Holds the signals and the timer for as long as it lives.
+class Watch {
+ public:
+  Watch() {
+    static char signal_stack[1 << 17];  // for when a thread's own has overflowed
+    stack_t stack{};
+    stack.ss_sp = signal_stack;
+    stack.ss_size = sizeof(signal_stack);
+    sigaltstack(&stack, &previous_stack_);
+    for (int signal : kCaughtSignals) handle(signal, on_signal);
+    handle(SIGVTALRM, on_tick);  // never removed, since a last tick may be on its way
+    session_thread = pthread_self();
+    seconds_used = cpu_seconds();
+    interrupted = false;
+    in_session = true;
+    set_timer(kTickMicroseconds);
+  }
+
+  ~Watch() {
+    set_timer(0);
+    for (int signal : kCaughtSignals) sigaction(signal, &previous_actions[signal], nullptr);
+    sigaltstack(&previous_stack_, nullptr);
+    if (interrupted) raise(SIGINT);  // now Python's handler gets it
+  }
+
+ private:
+  static void handle(int signal, void (*handler)(int, siginfo_t*, void*)) {
+    struct sigaction action{};
+    action.sa_sigaction = handler;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK | (signal == SIGINT ? 0 : SA_RESTART);
+    sigaction(signal, &action, &previous_actions[signal]);
+  }
+
+  static void set_timer(int microseconds) {
+    const itimerval timer{{0, microseconds}, {0, microseconds}};
+    setitimer(ITIMER_VIRTUAL, &timer, nullptr);
+  }
+
+  stack_t previous_stack_;
+};
+
+// Runs `body`, which calls `entry` in a kernel library. Returns null, or the fault.
+template <typename Body>
+const Report* run_session(const Settings& wanted, void* entry, Body body) {
+  Dl_info library;
+  dladdr(entry, &library);
+  library_base = library.dli_fbase;
+  settings = wanted;
+  report = {};
+  const Watch watch;
+  if (sigsetjmp(way_out, 1) == 0) {
+    try {
+      body();
+    } catch (const std::exception& error) {
+      fail("crash", {}, "an exception was not caught: %s", error.what());
+    } catch (...) {
+      fail("crash", {}, "an exception was not caught");
+    }
+    check_nothing_prepared();
+  }
+  in_session = false;
+  forget_launch();
+  release_buffers();
+  fflush(stdout);
+  return report.kind ? &report : nullptr;
+}
+
+}  // namespace
+
+Coordinates::Coordinates(uint3 index) {
+  snprintf(text, sizeof(text), "(%u, %u, %u)", index.x, index.y, index.z);
+}
+
+void fail(const char* kind, Place place, const char* format, ...) {
+  in_session = false;
+  if (running) report_unwritten_read();  // its garbage may be the cause
+  report.kind = kind;
+  report.kernel = running_name;
+  report.code = library_offset(place.code);
+  report.other_code = library_offset(place.other_code);
+  report.has_thread = place.thread != nullptr;
+  if (place.thread) report.block = blockIdx, report.thread = place.thread->index;
+  va_list values;
+  va_start(values, format);
+  vsnprintf(report.message, sizeof(report.message), format, values);
+  va_end(values);
+  siglongjmp(way_out, 1);
+}
+
+inline void require_capability(int capability, const char* feature, Address code) {
+  if (!running) fail("invalid-call", {nullptr, code}, "host code uses %s", feature);
+  if (settings.capability >= capability) return;
+  fail("launch", {running, code}, "%s needs sm_%d, but the %s is sm_%d", feature, capability,
+       settings.card, int(settings.capability));
+}
+
+void fail_assertion(const char* condition) {
+  fail("assertion", {running, CALLER}, "`%s` failed", condition);
+}
+
+void exit_program(int status) {
+  exit_status = status;
+  siglongjmp(way_out, 1);
+}
+
+struct Tensor {
+  Address start;
+  size_t bytes;
+  const char* name;
+};
+
+using Launcher = const char*(const void* arguments, int count, void* stream, int device);
+
+EXPORT const Report* emulator_call(const Settings* wanted, Launcher* launcher,
+                                   const void* arguments, int count, const Tensor* tensors,
+                                   int tensor_count, const char** message) {
+  for (const Tensor* tensor = tensors; tensor < tensors + tensor_count; ++tensor) {
+    buffers.push_back({tensor->start, tensor->bytes, Space::kGlobal, tensor->name});
+  }
+  static char stream;
+  torch_stream = reinterpret_cast<cudaStream_t>(&stream);
+  *message = "the launcher called exit()";
+  return run_session(*wanted, reinterpret_cast<void*>(launcher),
+                     [&] { *message = launcher(arguments, count, torch_stream, 0); });
+}
+
+EXPORT const Report* emulator_main(const Settings* wanted, int (*main)(int, char**), int count,
+                                   char** arguments, int* status) {
+  torch_stream = nullptr;
+  const Report* fault = run_session(*wanted, reinterpret_cast<void*>(main),
+                                    [&] { exit_status = main(count, arguments); });
+  *status = exit_status;
+  return fault;
+}
+
+}  // namespace cuda_emulator
