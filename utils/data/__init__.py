@@ -1,0 +1,6 @@
+"""Image data sets in the IDX format: reading them, finding them on disk, downloading them."""
+
+from utils.data.datasets import FASHION_MNIST, Dataset, LabelledImages, open_split
+from utils.data.idx import DataError, IdxFile
+
+__all__ = ["FASHION_MNIST", "DataError", "Dataset", "IdxFile", "LabelledImages", "open_split"]
