@@ -1,0 +1,239 @@
+"""Trains the spiking network. `Recipe`'s defaults are the ones that made the shipped weights."""
+
+import dataclasses
+import json
+import math
+import pickle
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+
+from final.snn import reference
+from final.snn.surrogate import TrainableNet
+from final.snn.weights import save_weights
+from utils.cards import card_of
+from utils.checking import tf32
+from utils.data import DataError
+from utils.files import replacing, write_atomically
+
+CHECKPOINT, SUMMARY = "checkpoint.pt", "training.json"
+VALIDATION_SHARE = 12  # one image in twelve: 5,000 of Fashion-MNIST's 60,000
+VALIDATION_BATCH = 2500
+WARM_UP_SHARE = 0.05
+
+Step = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # pixels and labels to the loss
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    epochs: int = 40
+    seed: int = 0
+    timesteps: int = 4
+    batch_size: int = 256
+    learning_rate: float = 1e-2
+    weight_decay: float = 0.05
+    label_smoothing: float = 0.1
+    mirrored_share: float = 0.5  # of each epoch's images
+    shifted_share: float = 0.5  # moved by up to one pixel along each axis
+
+
+@dataclasses.dataclass(frozen=True)
+class Epoch:
+    number: int  # from 1
+    loss: float
+    validation_accuracy: float
+
+    def __str__(self) -> str:
+        accuracy = f"{self.validation_accuracy:.2%}"
+        return f"epoch {self.number}: loss {self.loss:.4f}, validation accuracy {accuracy}"
+
+
+class Trainer:
+    """A run that keeps its state in `out`, and picks it up from there after an interruption.
+
+    `pixels` and `labels` stay on their device throughout. Their last twelfth is never trained on,
+    and decides which epoch's weights are kept.
+    """
+
+    def __init__(
+        self, recipe: Recipe, pixels: torch.Tensor, labels: torch.Tensor, out: Path
+    ) -> None:
+        if len(pixels) < VALIDATION_SHARE:
+            raise DataError(f"Training needs {VALIDATION_SHARE} images or more, not {len(pixels)}.")
+        self.recipe, self.out, self.device = recipe, out, pixels.device
+        self.fingerprint = zlib.crc32(labels.cpu().numpy(), zlib.crc32(pixels.cpu().numpy()))
+        split = len(pixels) - len(pixels) // VALIDATION_SHARE
+        self.pixels, self.labels = pixels[:split], labels[:split].long()
+        self.validation = pixels[split:], labels[split:]
+        self.batch_size = min(recipe.batch_size, split)
+
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(recipe.seed)
+            self.model = TrainableNet(recipe.timesteps).to(self.device)
+        # A tensor, so that a captured graph sees it change.
+        self.learning_rate = torch.zeros((), device=self.device)
+        self.optimizer = self._new_optimizer()
+        self.history: list[Epoch] = []
+        self.best_weights = self.model.folded_weights()
+        if (out / CHECKPOINT).exists():
+            self._resume()
+
+    @property
+    def best(self) -> Epoch:
+        return max(self.history, key=lambda epoch: epoch.validation_accuracy)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return len(self.pixels) // self.batch_size
+
+    def train(
+        self,
+        on_step: Callable[[], object] = lambda: None,
+        on_epoch: Callable[[Epoch], object] = lambda epoch: None,
+    ) -> None:
+        """Runs the epochs that are left, then writes the best one's weights and a summary."""
+        step = _Graphed(self._step) if self.device.type == "cuda" else self._step
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            while len(self.history) < self.recipe.epochs:
+                loss = self._run_epoch(step, on_step)
+                weights = self.model.folded_weights()
+                self.history.append(Epoch(len(self.history) + 1, loss, self._validate(weights)))
+                if self.best is self.history[-1]:
+                    self.best_weights = weights
+                self._save_checkpoint()
+                on_epoch(self.history[-1])
+        save_weights(self.best_weights, self.out)
+        self._save_summary()
+
+    def _new_optimizer(self) -> torch.optim.Optimizer:
+        parameters = list(self.model.parameters())
+        groups = [
+            {"params": [p for p in parameters if p.dim() > 1]},
+            {"params": [p for p in parameters if p.dim() == 1], "weight_decay": 0.0},
+        ]
+        return torch.optim.AdamW(
+            groups,
+            lr=self.learning_rate,
+            weight_decay=self.recipe.weight_decay,
+            fused=True,
+            capturable=self.device.type == "cuda",
+        )
+
+    def _run_epoch(self, step: Step, on_step: Callable[[], object]) -> float:
+        epoch, steps = len(self.history), self.steps_per_epoch
+        # An epoch's draws depend on its number alone, so a resumed run repeats an unbroken one.
+        generator = torch.Generator().manual_seed(hash((self.recipe.seed, epoch)))
+        order = torch.randperm(len(self.pixels), generator=generator).to(self.device)
+        pixels, labels = augment(self.pixels[order], self.recipe, generator), self.labels[order]
+        total = torch.zeros((), device=self.device)
+        for index in range(steps):
+            progress = (epoch * steps + index + 0.5) / (self.recipe.epochs * steps)
+            schedule = min(progress / WARM_UP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
+            self.learning_rate.fill_(self.recipe.learning_rate * schedule)
+            batch = slice(index * self.batch_size, (index + 1) * self.batch_size)
+            total += step(pixels[batch], labels[batch])
+            on_step()
+        return total.item() / steps
+
+    def _step(self, pixels: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        self.optimizer.zero_grad()
+        logits = self.model(pixels) / self.recipe.timesteps
+        loss = F.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
+        loss.backward()
+        self.optimizer.step()
+        return loss.detach()
+
+    def _validate(self, weights: dict[str, torch.Tensor]) -> float:
+        pixels, labels = self.validation
+        with tf32(False):
+            classes = [
+                reference.classify(weights, batch, self.recipe.timesteps)
+                for batch in pixels.split(VALIDATION_BATCH)
+            ]
+        return int((torch.cat(classes) == labels).sum()) / len(labels)
+
+    def _save_checkpoint(self) -> None:
+        state = {
+            "recipe": dataclasses.asdict(self.recipe),
+            "data": self.fingerprint,
+            "model": self.model.state_dict(),
+            "moments": self.optimizer.state_dict()["state"],
+            "history": [dataclasses.astuple(epoch) for epoch in self.history],
+            "best_weights": self.best_weights,
+        }
+        with replacing(self.out / CHECKPOINT) as partial:
+            torch.save(state, partial)
+
+    def _resume(self) -> None:
+        path = self.out / CHECKPOINT
+        mend = "Delete it to start again, or choose another --out."
+        try:
+            state = torch.load(path, map_location=self.device, weights_only=True)
+            recipe, fingerprint = state["recipe"], state["data"]
+        except (OSError, RuntimeError, EOFError, LookupError, pickle.UnpicklingError):
+            raise DataError(f"{path} is not a checkpoint of this training. {mend}") from None
+        for name, value in dataclasses.asdict(self.recipe).items():
+            if recipe.get(name) != value:
+                raise DataError(f"{path} has {name} {recipe.get(name)}, not {value}. {mend}")
+        if fingerprint != self.fingerprint:
+            raise DataError(f"{path} was trained on other images. {mend}")
+        self.model.load_state_dict(state["model"])
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["moments"]})
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.learning_rate  # loading replaced it by a copy
+        self.history = [Epoch(*epoch) for epoch in state["history"]]
+        self.best_weights = state["best_weights"]
+
+    def _save_summary(self) -> None:
+        summary = {
+            "recipe": dataclasses.asdict(self.recipe),
+            "training_images": len(self.pixels),
+            "validation_images": len(self.validation[0]),
+            "kept_epoch": dataclasses.asdict(self.best),
+            "device": card_of(self.device).name if self.device.type == "cuda" else "cpu",
+            "torch": str(torch.__version__),
+        }
+        write_atomically(self.out / SUMMARY, json.dumps(summary, indent=2) + "\n")
+
+
+def augment(pixels: torch.Tensor, recipe: Recipe, generator: torch.Generator) -> torch.Tensor:
+    """Mirrors some images and moves some by a pixel, a whole epoch's at once on their device."""
+    count, side, _ = pixels.shape
+    mirrored = torch.rand(count, 1, 1, generator=generator) < recipe.mirrored_share
+    shifted = torch.rand(count, 1, 1, generator=generator) < recipe.shifted_share
+    shifts = torch.randint(-1, 2, (2, count, 1, 1), generator=generator) * shifted
+    down, right = shifts.to(pixels.device)
+
+    padded = F.pad(torch.where(mirrored.to(pixels.device), pixels.flip(2), pixels), (1, 1, 1, 1))
+    image = torch.arange(count, device=pixels.device).view(-1, 1, 1)
+    inside = torch.arange(1, side + 1, device=pixels.device)
+    return padded[image, inside.view(-1, 1) - down, inside - right]
+
+
+class _Graphed:
+    """A training step as one CUDA graph: launching its small kernels takes longer than they run."""
+
+    def __init__(self, step: Step) -> None:
+        self.step = step
+        self.graph: torch.cuda.CUDAGraph | None = None
+
+    def __call__(self, pixels: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        if self.graph is None:
+            # This first step is a real one. It also sets up the optimizer's state and cuDNN.
+            self.pixels, self.labels = pixels.clone(), labels.clone()
+            stream = torch.cuda.Stream()
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                loss = self.step(self.pixels, self.labels)
+            stream.synchronize()
+            self.graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self.graph, stream=stream):
+                self.loss = self.step(self.pixels, self.labels)
+            return loss
+        self.pixels.copy_(pixels)
+        self.labels.copy_(labels)
+        self.graph.replay()
+        return self.loss

@@ -1,0 +1,68 @@
+"""`ladder train`: trains one of the course's models and saves its weights."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+INTERRUPTED = 130  # what a shell reports after Ctrl-C
+
+train = typer.Typer(no_args_is_help=True, help="Train a model and save its weights.")
+
+
+@train.command()
+def snn(
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            help="A folder with the train IDX files, raw or gzipped, or with torchvision's layout.",
+            show_default="download Fashion-MNIST, 26 MB",
+        ),
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(help="The folder for the weights and the checkpoint.")
+    ] = Path("results/snn-weights"),
+    epochs: Annotated[int | None, typer.Option(min=1, show_default="the recipe's")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=2**32, show_default="the recipe's")] = None,
+    timesteps: Annotated[
+        int | None, typer.Option(min=1, max=32, show_default="the recipe's")
+    ] = None,
+) -> None:
+    """Train the spiking network with surrogate gradients.
+
+    The same command picks an interrupted run up after its last whole epoch.
+    """
+    import torch
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from final.snn.training import Recipe, Trainer
+    from utils.benchmark import default_device
+    from utils.data import FASHION_MNIST, DataError, open_split
+
+    chosen = {"epochs": epochs, "seed": seed, "timesteps": timesteps}
+    recipe = Recipe(**{name: value for name, value in chosen.items() if value is not None})
+    out.mkdir(parents=True, exist_ok=True)  # a folder that cannot be made fails now, not later
+    try:
+        arrays = open_split(FASHION_MNIST, "train", data).read()
+        pixels, labels = (torch.from_numpy(array).to(default_device()) for array in arrays)
+        trainer = Trainer(recipe, pixels, labels, out)
+    except DataError as error:
+        sys.exit(f"ladder: {error}")
+
+    console = Console(stderr=True, highlight=False, soft_wrap=True, markup=False)
+    if trainer.history:
+        console.print(f"Resuming after epoch {len(trainer.history)} of {recipe.epochs}.")
+    try:
+        with Progress(console=console) as progress:
+            task = progress.add_task(
+                f"Training on the {'GPU' if pixels.is_cuda else 'CPU'}",
+                total=recipe.epochs * trainer.steps_per_epoch,
+                completed=len(trainer.history) * trainer.steps_per_epoch,
+            )
+            trainer.train(on_step=lambda: progress.advance(task), on_epoch=console.print)
+    except KeyboardInterrupt:
+        console.print("Interrupted. Run the same command to go on from the last whole epoch.")
+        raise typer.Exit(INTERRUPTED) from None
+    typer.echo(f"Kept {trainer.best}. Test it with: ladder snn {out}")
