@@ -8,6 +8,8 @@ import torch
 
 from utils.cards import HOPPER, card_of
 
+pytest_plugins = ["utils.testing.points"]
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
@@ -22,6 +24,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=int(os.environ.get("LADDER_SEED", "0")),
         help="the seed from which every test's inputs are drawn",
     )
+    parser.addoption(
+        "--end-to-end", action="store_true", help="also run the tests that grade the whole course"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -30,7 +35,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "hopper: needs a Hopper GPU",
         "emulator: runs on the emulator whatever the target, to read its counts or faults",
         "slow: huge inputs or other processes; left out under compute-sanitizer",
-        "exercise(name, points): passing earns these points of this exercise",
+        "end_to_end: takes minutes, and runs only with --end-to-end",
     ):
         config.addinivalue_line("markers", marker)
     if config.getoption("--target") == "cuda" and not torch.cuda.is_available():
@@ -52,6 +57,8 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         pytest.skip("needs a GPU")
     if item.get_closest_marker("hopper") and not (on_gpu and card_of(device).runs(HOPPER)):
         pytest.skip("needs a Hopper GPU")
+    if item.get_closest_marker("end_to_end") and not item.config.getoption("--end-to-end"):
+        pytest.skip("takes minutes; pass --end-to-end")
 
 
 @pytest.fixture

@@ -1,0 +1,115 @@
+"""`ladder check`: a phase's or an exercise's tests, or the progress so far."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kernel_ladder.errors import CourseError
+from kernel_ladder.grading.trials import TRIALS
+from kernel_ladder.roots import course_root, is_installed
+from kernel_ladder.starter.exercises import Exercise, exercises_of, folder_named, is_starter, select
+from kernel_ladder.starter.progress import remember, standings
+from utils.testing.scores import Score, parse_cases, points_text, tally
+
+
+def check(
+    what: Annotated[
+        str | None,
+        typer.Argument(help="A phase (3, phase3_tiled, snn) or an exercise. Default: progress."),
+    ] = None,
+    every_test: Annotated[
+        bool, typer.Option("--all", help="In a starter, run the ungraded tests too.")
+    ] = False,
+    speed: Annotated[bool, typer.Option("--speed", help="Run the speed trials too.")] = False,
+    emulator: Annotated[bool, typer.Option("--emulator", help="Leave the GPU unused.")] = False,
+    seed: Annotated[int | None, typer.Option(help="Draw the inputs from this seed.")] = None,
+) -> None:
+    """Run a phase's tests and show the points, or show your progress and the next exercise."""
+    root = course_root()
+    exercises = exercises_of(root)
+    if what is None:
+        _show_progress(root, exercises)
+        return
+
+    arguments = _what_to_run(root, exercises, what, graded_only=is_starter(root) and not every_test)
+    arguments += ["--target=emulator"] if emulator else []
+    arguments += [] if seed is None else [f"--seed={seed}"]
+    exit_code, scores = _run_pytest(root, arguments)
+    if not is_installed(root):
+        remember(root, exercises, scores)
+    if speed:
+        _show_speed(scores, seed or 0)
+    raise typer.Exit(exit_code)
+
+
+def _what_to_run(
+    root: Path, exercises: Sequence[Exercise], what: str, graded_only: bool
+) -> list[str]:
+    if any(exercise.name == what for exercise in exercises):
+        (exercise,) = select(exercises, [what])
+        return [exercise.folder.split("/")[0], f"--exercise={what}", "--tb=no"]
+    here = Path(what).resolve()
+    if here.is_dir() and root in here.parents:  # `.`, or a folder that has no exercise
+        folder = str(here.relative_to(root))
+    else:
+        folder = folder_named(exercises, what)
+    return [folder, "-m", "exercise", "--tb=no"] if graded_only else [folder, "--tb=short"]
+
+
+def _run_pytest(root: Path, arguments: list[str]) -> tuple[int, list[Score]]:
+    quiet = ["-q", "-rN"] if "--tb=no" in arguments else ["-q"]
+    with tempfile.TemporaryDirectory() as scratch:
+        cases = Path(scratch, "cases.jsonl")
+        cases.touch()
+        command = [sys.executable, "-m", "pytest", *arguments, *quiet, f"--cases-file={cases}"]
+        environment = os.environ | {"HYPOTHESIS_STORAGE_DIRECTORY": scratch}
+        command += ["-p", "no:cacheprovider"]
+        exit_code = subprocess.run(command, cwd=root, env=environment).returncode
+        if exit_code < 0:
+            raise CourseError(f"The tests crashed with signal {-exit_code}; see the trace above.")
+        return exit_code, tally(parse_cases(cases.read_text(encoding="utf-8")))
+
+
+def _show_speed(scores: Sequence[Score], seed: int) -> None:
+    import torch
+
+    from kernel_ladder.grading.speed import findings_of
+    from utils.cards import card_of
+
+    if not torch.cuda.is_available():
+        raise CourseError("--speed needs a GPU. Without one, speed points are not graded.")
+    card = card_of(torch.device("cuda", 0))
+    timed = [s for s in scores if s.exercise in TRIALS and card.runs(TRIALS[s.exercise].capability)]
+    typer.echo(f"\nSpeed on the {card.name}:" if timed else "\nNone of these is timed here.")
+    for score in timed:
+        trial = TRIALS[score.exercise]
+        item = trial.item({} if score.failures else findings_of(trial, seed))
+        points = f"{points_text(item.earned or 0)} / {points_text(item.points)}"
+        typer.echo(f"{score.exercise}: {points}, {item.message}")
+
+
+def _show_progress(root: Path, exercises: Sequence[Exercise]) -> None:
+    import rich
+    from rich.table import Table
+
+    rows = standings(root, exercises)
+    table = Table("Exercise", "State", "Folder", box=None, pad_edge=False)
+    for row in rows:
+        style = "green" if row.finished else ""
+        table.add_row(row.exercise.name, row.state, row.exercise.folder, style=style)
+    rich.print(table)
+    done = sum(row.state == "done" for row in rows)
+    earned = points_text(sum(row.earned for row in rows))
+    typer.echo(f"\n{done} of {len(rows)} exercises done, {earned} points earned.")
+    if upcoming := next((row for row in rows if not row.finished), None):
+        exercise = upcoming.exercise
+        folders = (Path(exercise.folder), *Path(exercise.folder).parents)
+        lesson = next((f / "README.md" for f in folders if (root / f / "README.md").is_file()), "")
+        typer.echo(f"Next: {exercise.name}, in {upcoming.where}. Its lesson is {lesson}.")
+        typer.echo(f"Check it with: ladder check {exercise.name}")

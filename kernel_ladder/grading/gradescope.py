@@ -1,0 +1,65 @@
+"""Packs a Gradescope autograder: the grader and an untouched starter, and no solution."""
+
+import shlex
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernel_ladder.grading.course import Course
+from kernel_ladder.grading.rubric import PRIVATE_TESTS
+from utils.files import replacing
+
+# One exercise at a time, stopped before the container's default 768 MB would end the whole run.
+MEMORY_LIMIT_MEGABYTES = 640
+
+_SETUP = """\
+#!/usr/bin/env bash
+set -euo pipefail
+cd "$(dirname "$0")"
+apt-get update
+apt-get install -y --no-install-recommends g++ binutils python3-venv bubblewrap
+python3 -m venv venv
+# The CPU-only build takes less than half the memory to import.
+venv/bin/pip install --no-cache-dir torch --index-url https://download.pytorch.org/whl/cpu
+venv/bin/pip install --no-cache-dir -r course/requirements.txt
+# Grading nothing builds the emulator now, and shows in this log that the grader works.
+mkdir -p trial/submission
+ln -s "$PWD" trial/source
+AUTOGRADER_HOME="$PWD/trial" bash run_autograder
+rm -r trial
+"""
+
+_RUN = """\
+#!/usr/bin/env bash
+set -euo pipefail
+home="${{AUTOGRADER_HOME:-/autograder}}"
+out="$(mktemp -d)"
+export LADDER_CACHE="$home/source/cache"
+cd "$home/source/course"
+../venv/bin/python -m kernel_ladder grade "$home/submission" --out "$out" {options}
+mkdir -p "$home/results"
+cp "$out/submission/results.json" "$home/results/results.json"
+rm -r "$out"
+"""
+
+
+def write_autograder(course: Course, points: Path | None, only: Sequence[str], out: Path) -> None:
+    options = ["--jobs=1", f"--memory-limit={MEMORY_LIMIT_MEGABYTES}"]
+    options += [f"--only={name}" for name in only]
+    files = {
+        name if name.startswith(f"{PRIVATE_TESTS}/") else f"course/{name}": data
+        for name, data in course.starter.items()
+    }
+    if course.has_private_tests:
+        options.append(f"--tests=../{PRIVATE_TESTS}")
+    if course.on_top:
+        options.append("--extra-credit-on-top")
+    if points:
+        files["points.toml"] = points.read_bytes()
+        options.append("--points=../points.toml")
+    scripts = {"setup.sh": _SETUP, "run_autograder": _RUN.format(options=shlex.join(options))}
+    with replacing(out) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for name, data in {**scripts, **files}.items():
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = (0o100755 if name in scripts else 0o100644) << 16
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)

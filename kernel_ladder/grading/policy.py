@@ -1,0 +1,63 @@
+"""An instructor's changes to the points, read from a TOML file such as this one.
+
+[points]                  # an exercise's total; its tests keep their shares of it
+vector_add = 5
+
+[speed_points]
+fused = 10
+
+[speed_goals]             # the ratio to the baseline that earns all the speed points
+fused = 1.5
+"""
+
+import math
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernel_ladder.errors import CourseError
+from kernel_ladder.grading.submissions import decode
+from kernel_ladder.starter.exercises import suggestion
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+
+@dataclass(frozen=True)
+class Policy:
+    points: dict[str, float] = field(default_factory=dict)
+    speed_points: dict[str, float] = field(default_factory=dict)
+    speed_goals: dict[str, float] = field(default_factory=dict)
+
+
+def read_policy(path: Path, exercises: Collection[str], timed: Collection[str]) -> Policy:
+    try:
+        tables = tomllib.loads(decode(path.read_bytes()))
+    except tomllib.TOMLDecodeError as error:
+        raise CourseError(
+            f"{path} is not TOML: {error}. Write `[points]`, then lines such as `vector_add = 7.5`."
+        ) from None
+    if not tables:
+        raise CourseError(
+            f"{path} is empty. Write `[points]`, then lines such as `vector_add = 5`."
+        )
+    known = {"points": exercises, "speed_points": timed, "speed_goals": timed}
+    for heading, table in tables.items():
+        if heading not in known or not isinstance(table, dict):
+            raise CourseError(
+                f"{path}: {heading!r} is unknown here. Each line belongs under [points], "
+                "[speed_points] or [speed_goals]."
+            )
+        for name, value in table.items():
+            where = f"{path}: {name!r} under [{heading}]"
+            if name not in known[heading]:
+                what = "has no speed trial" if name in exercises else "is no exercise"
+                raise CourseError(f"{where} {what}.{suggestion(name, known[heading])}")
+            if type(value) not in (int, float) or not 0 <= value < math.inf:
+                raise CourseError(f"{where} must be a number from 0 up, not {value!r}.")
+            if heading == "speed_goals" and value == 0:
+                raise CourseError(f"{where} must be above 0.")
+    return Policy(**tables)

@@ -1,0 +1,1 @@
+"""The student's copy of the course: generating it, following progress in it, handing it in."""

@@ -1,0 +1,67 @@
+"""The allowlist: which of the course's files a starter gets. What is not named here stays out."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+import kernel_ladder
+
+PACKAGE = Path(kernel_ladder.__file__).resolve().parent
+
+_ROOT_FILES = (
+    "pyproject.toml",
+    "requirements.txt",
+    "Makefile",
+    "LICENSE",
+    ".gitignore",
+    ".clang-format",
+)
+_CODE = (".py", ".cu", ".cuh", ".h", ".hpp", ".cpp", ".S")
+_TEXT_AND_PICTURES = (".md", ".txt", ".svg", ".png", ".ipynb", ".j2", ".css")
+_DATA = (".gz", ".safetensors", ".json", "")  # "" is a LICENSE or a NOTICE
+_GENERATED = ("results", "__pycache__")
+
+# The tests of the tools hold kernels of their own, some of them close to an exercise's.
+_TOOL_TESTS = ("tests", "examples", "test_*", "conftest.py")
+# The bank quotes the solutions line by line. `course` is a wheel's copy of them.
+_ANSWER_KEYS = ("bank", "course")
+_INSTRUCTOR_COMMANDS = ("init.py", "grade.py", "autograder.py")
+
+
+def course_folders(root: Path) -> list[str]:
+    """The folders that hold lessons and exercises."""
+    folders = (*sorted(root.glob("phase[0-9]*")), root / "final")
+    return [folder.name for folder in folders if folder.is_dir()]
+
+
+def files_under(
+    root: Path, folder: str, suffixes: Sequence[str], leaving_out: Sequence[str] = ()
+) -> Iterator[PurePosixPath]:
+    """Paths from `root`. A file or folder whose name matches one of `leaving_out` is left out."""
+    if not (root / folder).is_dir():
+        return
+    for path in sorted((root / folder).iterdir()):
+        if any(path.match(pattern) for pattern in (".*", *_GENERATED, *leaving_out)):
+            continue
+        if path.is_dir():
+            yield from files_under(root, f"{folder}/{path.name}", suffixes, leaving_out)
+        elif path.suffix in suffixes:
+            yield PurePosixPath(folder, path.name)
+
+
+def starter_files(root: Path, with_grader: bool = False) -> dict[PurePosixPath, Path]:
+    """Each file of a starter, and the file that it is made from."""
+    everything = (*_CODE, *_TEXT_AND_PICTURES, *_DATA)
+    files = [PurePosixPath(name) for name in _ROOT_FILES if (root / name).is_file()]
+    for folder in course_folders(root):
+        files += files_under(root, folder, everything)
+    files += files_under(root, "utils", everything, _TOOL_TESTS)
+    files += files_under(root, "examples", everything)
+    files += files_under(root, "docs", _TEXT_AND_PICTURES)
+    files += files_under(root, "notebooks", _TEXT_AND_PICTURES)
+    sources = {file: root / file for file in files}
+
+    private = (*_TOOL_TESTS, *_ANSWER_KEYS, *(() if with_grader else _INSTRUCTOR_COMMANDS))
+    for file in files_under(PACKAGE.parent, PACKAGE.name, (*_CODE, ".txt", ".md"), private):
+        sources[file] = PACKAGE.parent / file
+    sources[PurePosixPath("README.md")] = PACKAGE / "starter" / "starter_readme.md"
+    return sources

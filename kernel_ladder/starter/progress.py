@@ -1,0 +1,66 @@
+"""What a student has written and earned so far, remembered from one `ladder check` to the next."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernel_ladder.starter.exercises import Exercise
+from utils.files import write_atomically
+from utils.testing.scores import Score, points_text
+
+_FILE = "results/progress.json"
+
+
+@dataclass(frozen=True)
+class Standing:
+    exercise: Exercise
+    where: str  # the first placeholder, or else the exercise's file
+    state: str
+    earned: float = 0
+    finished: bool = False  # nothing more can be earned on this machine
+
+
+def remember(root: Path, exercises: Sequence[Exercise], scores: Iterable[Score]) -> None:
+    by_name = {exercise.name: exercise for exercise in exercises}
+    known = _load(root)
+    for score in scores:
+        if score.exercise in by_name:
+            digest = _digest(root, by_name[score.exercise])
+            known[score.exercise] = [digest, score.earned, score.maximum]
+    write_atomically(root / _FILE, json.dumps(known, indent=2))
+
+
+def standings(root: Path, exercises: Sequence[Exercise]) -> list[Standing]:
+    known = _load(root)
+    return [_standing(root, exercise, known.get(exercise.name)) for exercise in exercises]
+
+
+def _standing(root: Path, exercise: Exercise, checked: list | None) -> Standing:
+    if placeholder := exercise.placeholder(root):
+        return Standing(exercise, placeholder, "not written yet")
+    where = exercise.files[0]
+    if checked is None:
+        return Standing(exercise, where, "not checked yet")
+    digest, earned, maximum = checked
+    if digest != _digest(root, exercise):
+        return Standing(exercise, where, "changed since its check")
+    if maximum == 0:
+        return Standing(exercise, where, "not graded on this machine", finished=True)
+    if earned < maximum:
+        state = f"{points_text(earned)} of {points_text(maximum)} points"
+        return Standing(exercise, where, state, earned)
+    return Standing(exercise, where, "done", earned, finished=True)
+
+
+def _digest(root: Path, exercise: Exercise) -> str:
+    present = (root / file for file in exercise.files if (root / file).is_file())
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in present)).hexdigest()
+
+
+def _load(root: Path) -> dict[str, list]:
+    try:
+        return json.loads((root / _FILE).read_text(encoding="utf-8"))
+    except (FileNotFoundError, ValueError):
+        return {}  # it is only a memory, and the next check writes it again

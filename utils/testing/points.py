@@ -1,0 +1,194 @@
+"""The pytest plugin that grades: it reads `exercise` markers, and ends a run with the points."""
+
+import dataclasses
+import json
+import textwrap
+from collections import Counter
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from utils.build.errors import BuildError, NotWrittenYet
+from utils.testing.scores import UNFINISHED, Case, Score, points_text, tally
+
+MAX_MESSAGE = 4000  # characters; a template error can run to megabytes
+
+_CASE = pytest.StashKey[Case]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("grading")
+    group.addoption("--exercise", action="append", help="run only this exercise's graded tests")
+    group.addoption("--cases-file", type=Path, help="write each graded case here, as JSON lines")
+    group.addoption(
+        "--written-only", action="store_true", help="skip the tests of unwritten exercises"
+    )
+    group.addoption(
+        "--twice",
+        action="store_true",
+        help="call each graded test's first case twice, so that a replayed output fails",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "exercise(name, points): passing earns these points of this exercise"
+    )
+    config.pluginmanager.register(Marking(config))
+    # Under xdist the workers mark their reports, and the controller alone adds them up.
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Scoreboard(config))
+
+
+class Marking:
+    """Runs beside the tests, and attaches each graded case's outcome to its reports."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._called: set[tuple[str, str]] = set()
+        self._rejected: dict[tuple[str, bool], BuildError] = {}
+
+    @pytest.hookimpl(tryfirst=True)  # before -k and -m drop some of a test's cases
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        cases = {item: case for item in items if (case := _case_of(item))}
+        counts = Counter((case.exercise, case.test, case.points) for case in cases.values())
+        for item, case in cases.items():
+            count = counts[case.exercise, case.test, case.points]
+            item.stash[_CASE] = dataclasses.replace(case, cases_in_test=count)
+        if wanted := self._config.getoption("--exercise"):
+            kept = {item: None for item, case in cases.items() if case.exercise in wanted}
+            self._config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+            items[:] = kept
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> None:
+        """Runs just before pytest's own call of the test."""
+        if (case := item.stash.get(_CASE, None)) is None:
+            return
+        # A failed build is not cached, and each further case would wait for the same error.
+        if error := self._rejected.get(_build_of(item)):
+            raise error.with_traceback(None)
+        if self._config.getoption("--twice") and (case.exercise, case.test) not in self._called:
+            self._called.add((case.exercise, case.test))
+            item.runtest()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        error = call.excinfo.value if call.excinfo else None
+        message = self._message(error) if error else ""
+        if report.failed and isinstance(error, NotWrittenYet | BuildError):
+            report.longrepr = message  # a traceback through the loader would only distract
+            if isinstance(error, NotWrittenYet) and self._config.getoption("--written-only"):
+                report.outcome, report.longrepr = "skipped", (str(error.file), error.line, message)
+        case = item.stash.get(_CASE, None)
+        if case is None or (report.when == "teardown" and report.passed):
+            return report
+        if isinstance(error, BuildError):
+            self._rejected[_build_of(item)] = error
+        if report.when == "call" or not report.passed:
+            case = dataclasses.replace(case, outcome=report.outcome, message=message)
+        # Plain attributes of a report survive the trip from an xdist worker.
+        report.graded_case = dataclasses.asdict(case)  # type: ignore[attr-defined]
+        return report
+
+    def _message(self, error: BaseException) -> str:
+        explains_itself = isinstance(error, AssertionError) or type(error).__module__.startswith(
+            ("utils.", "_pytest.")
+        )
+        if isinstance(error, pytest.skip.Exception | pytest.fail.Exception) or explains_itself:
+            text = str(error)
+        else:
+            text = f"{type(error).__name__}: {error}"
+        return text.replace(f"{self._config.rootpath}/", "")[:MAX_MESSAGE]
+
+
+class Scoreboard:
+    """Gathers the graded cases from the reports, and prints the points after everything else."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._cases: dict[str, Case] = {}
+        self._file: Path | None = config.getoption("--cases-file")
+        if self._file:
+            self._file.write_text("")
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        fields: dict[str, Any] | None = getattr(report, "graded_case", None)
+        if fields is None:
+            return
+        self._cases[report.nodeid] = Case(**fields)
+        if self._file:  # line by line, so that a crash loses only what had not yet run
+            with self._file.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(fields) + "\n")
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(
+        self, terminalreporter: pytest.TerminalReporter
+    ) -> Generator[None, None, None]:
+        yield
+        scores = tally(self._cases.values())
+        if not scores:
+            return
+        if self._config.getoption("tbstyle") == "no":
+            for score in scores:
+                _explain_first_failure(score, terminalreporter)
+        terminalreporter.section("points")
+        total = Score("total", tuple(item for score in scores for item in score.items))
+        width = max(len(score.exercise) for score in (*scores, total))
+        for score in (*scores, total):
+            fraction = f"{points_text(score.earned):>5} / {points_text(score.maximum):<5}"
+            remark = _remark(score, with_reasons=score is not total)
+            terminalreporter.line(
+                f"{score.exercise:<{width}} {fraction} {remark}".rstrip(),
+                red=bool(score.failures),
+                green=score.graded and not score.failures,
+            )
+
+
+def _case_of(item: pytest.Item) -> Case | None:
+    """The case as it stands until it has finished, so that one that kills its process fails."""
+    marker = item.get_closest_marker("exercise")
+    if marker is None:
+        return None
+    match marker.args, marker.kwargs:
+        case ([str(name)], {"points": int(points) | float(points)}) if points >= 0:
+            return Case(item.nodeid, name, points, 1, "failed", UNFINISHED)
+    raise pytest.UsageError(
+        f'{item.nodeid}: write its marker as @pytest.mark.exercise("name", points=2).'
+    )
+
+
+def _build_of(item: pytest.Item) -> tuple[str, bool]:
+    """nvcc may accept what the emulator's compiler rejects, and the other way round."""
+    return item.stash[_CASE].exercise, item.get_closest_marker("emulator") is not None
+
+
+def _is_unwritten(score: Score) -> bool:
+    return bool(score.failures) and all("not written yet" in i.message for i in score.failures)
+
+
+def _explain_first_failure(score: Score, terminal: pytest.TerminalReporter) -> None:
+    if not score.failures or _is_unwritten(score):
+        return
+    first, *others = score.failures
+    terminal.section(f"{score.exercise}: {first.name}", sep="-", red=True)
+    terminal.line(first.message)
+    if others:
+        terminal.line(textwrap.fill("Also failed: " + ", ".join(item.name for item in others), 100))
+
+
+def _remark(score: Score, with_reasons: bool) -> str:
+    remarks = []
+    if with_reasons and _is_unwritten(score):
+        message = score.failures[0].message
+        remarks.append(message[message.index("not written yet") :].splitlines()[0])
+    if score.not_graded:
+        reasons = dict.fromkeys(item.message for item in score.items if item.earned is None)
+        why = f" ({'; '.join(reasons)})" if with_reasons else ""
+        remarks.append(f"{points_text(score.not_graded)} not graded{why}")
+    return "; ".join(remarks)

@@ -1,0 +1,111 @@
+"""From the outcomes of test cases to points by exercise. pytest and the grader share this rule.
+
+A test's points are all or nothing: every case of it that this machine can run must pass. A test
+whose cases are all skipped is not graded, and stays out of the maximum.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+Outcome = Literal["passed", "failed", "skipped"]
+
+UNFINISHED = "did not finish"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One parameter case of a graded test."""
+
+    id: str  # pytest's node id
+    exercise: str
+    points: float  # of the whole test
+    cases_in_test: int
+    outcome: Outcome
+    message: str = ""
+
+    @property
+    def test(self) -> str:
+        return self.id.partition("[")[0]
+
+    @property
+    def file(self) -> str:
+        return self.id.partition("::")[0]
+
+    @property
+    def name(self) -> str:
+        return self.id.partition("::")[2]
+
+
+@dataclass(frozen=True)
+class Item:
+    """What one test, or one speed trial, earned."""
+
+    name: str
+    points: float
+    earned: float | None  # None if it was not graded
+    message: str = ""
+
+    @property
+    def lost_points(self) -> bool:
+        return self.earned is not None and self.earned < self.points
+
+
+@dataclass(frozen=True)
+class Score:
+    exercise: str
+    items: tuple[Item, ...]
+
+    @property
+    def earned(self) -> float:
+        return sum(item.earned or 0 for item in self.items)
+
+    @property
+    def maximum(self) -> float:
+        return sum(item.points for item in self.items if item.earned is not None)
+
+    @property
+    def not_graded(self) -> float:
+        return sum(item.points for item in self.items if item.earned is None)
+
+    @property
+    def graded(self) -> bool:
+        return any(item.earned is not None for item in self.items)
+
+    @property
+    def failures(self) -> list[Item]:
+        return [item for item in self.items if item.lost_points]
+
+
+def tally(cases: Iterable[Case]) -> list[Score]:
+    """A score for each exercise, in the order in which they first appear."""
+    exercises: dict[str, dict[tuple[str, float], list[Case]]] = {}
+    for case in cases:
+        tests = exercises.setdefault(case.exercise, {})
+        tests.setdefault((case.test, case.points), []).append(case)
+    return [Score(name, tuple(map(_item, tests.values()))) for name, tests in exercises.items()]
+
+
+def parse_cases(text: str) -> list[Case]:
+    """What `pytest --cases-file` wrote. A case's last line is the one that holds."""
+    whole_lines = text.split("\n")[:-1]  # a killed run may end in the middle of one
+    cases = (Case(**json.loads(line)) for line in whole_lines)
+    return list({case.id: case for case in cases}.values())
+
+
+def points_text(points: float) -> str:
+    return f"{round(points, 2):g}"
+
+
+def _item(cases: list[Case]) -> Item:
+    first = cases[0]
+    name = first.name.partition("[")[0]
+    if failed := next((case for case in cases if case.outcome == "failed"), None):
+        which = failed.name.removeprefix(name)
+        return Item(name, first.points, 0, f"{which} {failed.message}".strip())
+    if len(cases) < first.cases_in_test:
+        return Item(name, first.points, None, "not all of its cases were run")
+    if all(case.outcome == "skipped" for case in cases):
+        return Item(name, first.points, None, first.message)
+    return Item(name, first.points, first.points)

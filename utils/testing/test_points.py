@@ -1,0 +1,133 @@
+"""The points that a pytest run ends with."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from utils.testing.scores import parse_cases, tally
+
+pytest_plugins = ["pytester"]
+
+COURSE = """
+import os
+import pytest
+from utils.build.errors import BuildError
+from utils.exercise import NOT_WRITTEN_YET
+
+@pytest.mark.exercise("add", points=3)
+@pytest.mark.parametrize("n", [1, 2, pytest.param(3, marks=pytest.mark.skip(reason="too big"))])
+def test_small(n): pass
+
+@pytest.mark.exercise("add", points=4)
+@pytest.mark.parametrize("n", [1, 2, 3])
+def test_tail(n): assert n != 2, "the tail is wrong"
+
+@pytest.mark.exercise("add", points=1.5)
+def test_on_a_gpu(): pytest.skip("needs a GPU")
+
+@pytest.mark.exercise("softmax", points=10)
+def test_rows(): NOT_WRITTEN_YET("softmax")
+
+@pytest.mark.parametrize("rung", [
+    pytest.param("a", marks=pytest.mark.exercise("rung_a", points=1)),
+    pytest.param("b", marks=pytest.mark.exercise("rung_b", points=2)),
+])
+def test_rung(rung): assert rung == "a"
+
+def test_ungraded(): pass
+"""
+
+
+@pytest.fixture
+def run(pytester):
+    def run(source, *options):
+        pytester.makepyfile(test_course=source)
+        return pytester.runpytest_inprocess("-p", "utils.testing.points", *options)
+
+    return run
+
+
+def points_of(result):
+    start = next(n for n, line in enumerate(result.outlines) if "= points =" in line)
+    return [" ".join(line.split()) for line in result.outlines[start + 1 : -1] if line]
+
+
+EXPECTED = [
+    "add 3 / 7 1.5 not graded (needs a GPU)",
+    "softmax 0 / 10 not written yet: test_course.py:18",
+    "rung_a 1 / 1",
+    "rung_b 0 / 2",
+    "total 4 / 20 1.5 not graded",
+]
+
+
+def test_a_run_ends_with_points_by_exercise(run):
+    assert points_of(run(COURSE)) == EXPECTED
+
+
+@pytest.mark.slow
+def test_xdist_gives_the_same_points_and_survives_a_crash(run, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
+    crash = '@pytest.mark.exercise("crash", points=5)\ndef test_crash(): os._exit(9)'
+    points = points_of(run(COURSE + crash, "-n", "2"))
+    assert sorted(points) == sorted([*EXPECTED[:-1], "crash 0 / 5", "total 4 / 25 1.5 not graded"])
+
+
+def test_running_only_the_easy_cases_earns_nothing(run):
+    assert points_of(run(COURSE, "-k", "test_tail and 1"))[-1] == "total 0 / 0 4 not graded"
+
+
+def test_one_exercise_can_be_chosen(run):
+    assert points_of(run(COURSE, "--exercise=rung_a")) == ["rung_a 1 / 1", "total 1 / 1"]
+
+
+def test_unwritten_exercises_can_be_skipped(run):
+    run(COURSE, "--exercise=softmax", "--written-only").assert_outcomes(skipped=1)
+
+
+def test_without_tracebacks_the_first_failure_is_explained(run):
+    run(COURSE, "--tb=no", "-rN").stdout.fnmatch_lines(
+        ["*add: test_tail*", "?2? the tail is wrong"]
+    )
+
+
+def test_the_cases_file_gives_the_same_points_even_if_cut_short(run, tmp_path):
+    run(COURSE, f"--cases-file={tmp_path / 'cases'}")
+    scores = tally(parse_cases((tmp_path / "cases").read_text() + '{"id": "cut sh'))
+    assert [(score.earned, score.maximum) for score in scores] == [(3, 7), (0, 10), (1, 1), (0, 2)]
+
+
+def test_twice_catches_what_is_right_only_once(run):
+    source = """
+        import pytest
+        calls = []
+        @pytest.mark.exercise("replay", points=1)
+        def test_replay():
+            calls.append(1)
+            assert len(calls) == 1
+    """
+    run(source).assert_outcomes(passed=1)
+    run(source, "--twice").assert_outcomes(failed=1)
+
+
+def test_a_rejected_source_is_not_built_again_for_each_case(run):
+    source = """
+        import pytest
+        from utils.build.errors import BuildError
+        builds = []
+        @pytest.mark.exercise("broken", points=1)
+        @pytest.mark.parametrize("n", range(3))
+        def test_broken(n):
+            builds.append(n)
+            raise BuildError("expected ';'")
+        def test_builds(): assert builds == [0]
+    """
+    run(source).assert_outcomes(failed=3, passed=1)
+
+
+@pytest.mark.parametrize("arguments", ['"add"', '"add", 2', "points=2", '"add", points=-1'])
+def test_a_malformed_marker_is_named(run, arguments):
+    result = run(f"import pytest\n@pytest.mark.exercise({arguments})\ndef test_it(): pass")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*test_course.py::test_it: write its marker as*"])
