@@ -67,8 +67,10 @@ class Launcher:
     def __call__(self, *arguments: Argument) -> None:
         values = list(flatten(arguments))
         tensors = [value for value in values if isinstance(value, torch.Tensor)]
+        tensors.sort(key=lambda tensor: not tensor.is_cuda)
         device = tensors[0].device
-        if any(tensor.device != device for tensor in tensors):
+        # A GPU can reach pinned host memory as well as its own.
+        if any(tensor.device != device and not tensor.is_pinned() for tensor in tensors):
             raise LaunchError(f"{self.name}: the tensors are on different devices.")
         message = self.load(device).call(
             f"ladder_{self.name}",
@@ -94,7 +96,7 @@ class Launcher:
             raise placeholder
         # Stamped before the build, so that a file saved meanwhile counts as changed.
         before = {file: _stamp(file) for file in nvcc.inputs_of(self.source)}
-        library = GpuLibrary(self.source, card) if on_gpu else emulator.load(self.source)
+        library = GpuLibrary(self.source, card) if on_gpu else emulator.load(self.source, card)
         self._loaded[key] = library, [before.get(file) or _stamp(file) for file in library.inputs]
         return library
 

@@ -15,6 +15,7 @@ from utils.build.cache import (
 from utils.build.errors import BuildError, ToolchainError
 from utils.cards import HOPPER, Card
 
+USUAL_NVCC = Path("/usr/local/cuda/bin/nvcc")
 INSTALL_HINT = "pip install 'cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]==13.0.*'"
 
 # What nvcc prints when the fault is the machine's and not the source's, and the mend for each.
@@ -43,7 +44,7 @@ def find_nvcc() -> Path:
     if on_path := shutil.which("nvcc"):
         return Path(on_path)
     from_pypi = (nvcc for folder in sys.path for nvcc in Path(folder).glob("nvidia/cu*/bin/nvcc"))
-    for nvcc in (Path("/usr/local/cuda/bin/nvcc"), *from_pypi):
+    for nvcc in (USUAL_NVCC, *from_pypi):
         if nvcc.is_file():
             return nvcc
     raise ToolchainError(f"nvcc was not found. Install the CUDA toolkit, or run: {INSTALL_HINT}")

@@ -1,0 +1,232 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+from utils.build import nvcc
+from utils.build.cache import cached_build
+from utils.build.errors import BuildError, LaunchError, NotWrittenYet, ToolchainError
+from utils.build.launcher import Launcher
+from utils.cards import CARDS
+
+ROOT = Path(__file__).resolve().parents[2]
+
+SOURCE = """
+#include <ladder/bind.cuh>
+#include "value.cuh"
+
+struct Range {
+  int first, count;
+  using Fields = ladder::Types<int, int>;
+};
+
+template <typename T>
+__global__ void fill_kernel(T* out, int first, float factor) {
+  out[first + threadIdx.x] = ladder::from_float<T>(kValue * factor);
+}
+
+template <typename T>
+void fill(T* out, Range range, float factor, cudaStream_t stream) {
+  ladder::require(range.count > 0, "nothing to fill");
+  fill_kernel<<<1, range.count, 0, stream>>>(out, range.first, factor);
+}
+
+LADDER_BIND_FLOATS(fill)
+"""
+
+
+def write_source(folder):
+    folder.mkdir()
+    (folder / "value.cuh").write_text("constexpr float kValue = 1;")
+    (folder / "fill.cu").write_text(SOURCE)
+    return folder / "fill.cu"
+
+
+@pytest.fixture
+def source(tmp_path):
+    return write_source(tmp_path / "my research")  # a space, and "arch"
+
+
+@pytest.fixture(scope="module")
+def fill(tmp_path_factory):
+    return Launcher(write_source(tmp_path_factory.mktemp("loader") / "fill"))
+
+
+def filled(launcher, device):
+    out = torch.zeros(1, device=device)
+    launcher(out, (0, 1), 1.0)
+    return out.item()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_arguments_reach_the_overload_of_their_dtype(fill, dtype, device):
+    out = torch.zeros(4, dtype=dtype, device=device)
+    fill(out, (1, 2), 2.5)
+    assert out.tolist() == [0, 2.5, 2.5, 0]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "arguments", "message"),
+    [
+        (torch.int32, ((0, 1), 1.0), "do not match"),
+        (torch.float32, ((0, 1),), "do not match"),
+        (torch.float32, ((0, 1), 1.0, 2), "do not match"),
+        (torch.float32, ((0.5, 1), 1.0), "do not match"),
+        (torch.float32, ((2**31, 1), 1.0), "too large"),
+        (torch.float32, ((0, 0), 1.0), "nothing to fill"),
+    ],
+)
+def test_a_refused_call_leaves_the_launcher_usable(fill, dtype, arguments, message, device):
+    with pytest.raises(LaunchError, match=message):
+        fill(torch.zeros(4, dtype=dtype, device=device), *arguments)
+    assert filled(fill, device) == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.slow  # compute-sanitizer reports the refused launch
+def test_a_launch_that_cuda_refuses_keeps_the_context(fill, device):
+    with pytest.raises(LaunchError, match="invalid"):
+        fill(torch.zeros(2000, device=device), (0, 2000), 1.0)
+    assert filled(fill, device) == 1
+
+
+@pytest.mark.slow
+def test_the_binary_is_never_older_than_its_sources(source, device):
+    launcher, header = Launcher(source), source.with_name("value.cuh")
+    assert filled(launcher, device) == 1
+    header.write_text("constexpr float kValue = 2;")
+    assert filled(launcher, device) == 2
+
+    header.write_text("constexpr float kValue = undeclared;")
+    for attempt in (launcher, launcher, Launcher(source)):
+        with pytest.raises(BuildError, match=r"(?s)value\.cuh.*undeclared"):
+            filled(attempt, device)
+
+    header.write_text("constexpr float kValue = 1;")
+    assert filled(launcher, device) == 1
+
+
+def test_a_placeholder_is_named_with_its_line(source, device):
+    source.with_name("value.cuh").write_text("// Your turn.\n  NOT_WRITTEN_YET;\n")
+    with pytest.raises(NotWrittenYet, match=r"not written yet: .*value\.cuh:2"):
+        filled(Launcher(source), device)
+
+
+class TestCache:
+    # Copies its input after a pause, or fails if the input says so.
+    BUILDER = """
+import sys, time
+from pathlib import Path
+from utils.build.cache import cached_build
+from utils.build.errors import BuildError
+
+source = Path(sys.argv[1])
+
+def compile(output):
+    output.write_text("half")
+    with open(source.with_name("log"), "a") as log:
+        log.write("built ")
+    time.sleep(float(sys.argv[2]))
+    if source.read_text() == "broken":
+        raise BuildError("the compiler's words")
+    output.write_text(source.read_text())
+
+print(cached_build("copy", [source], [], compile).read_text())
+"""
+
+    @pytest.fixture(autouse=True)
+    def _own_cache(self, tmp_path, monkeypatch):
+        monkeypatch.setenv("LADDER_CACHE", str(tmp_path / "cache"))
+        self.source, self.log = tmp_path / "input", tmp_path / "log"
+        self.source.write_text("first")
+
+    def start(self, pause):
+        command = [sys.executable, "-c", self.BUILDER, self.source, str(pause)]
+        return subprocess.Popen(
+            command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+
+    def build(self, settings=(), compile=None):
+        def copy(output):
+            shutil.copy(self.source, output)
+
+        return cached_build("copy", [self.source], settings, compile or copy)
+
+    @pytest.mark.slow
+    def test_two_processes_build_once(self):
+        outputs = [process.communicate()[0] for process in (self.start(0.5), self.start(0.5))]
+        assert all(output.endswith("first\n") for output in outputs)
+        assert self.log.read_text() == "built "
+
+    @pytest.mark.slow
+    def test_two_processes_both_get_the_error(self):
+        self.build()
+        self.source.write_text("broken")
+        for process in (self.start(0.5), self.start(0.5)):
+            assert "the compiler's words" in process.communicate()[0]
+
+    @pytest.mark.slow
+    def test_a_killed_build_blocks_nothing(self):
+        process = self.start(60)
+        while not self.log.exists() and process.poll() is None:
+            time.sleep(0.02)
+        process.send_signal(signal.SIGKILL)
+        process.communicate()
+        assert self.log.exists()
+        assert self.build().read_text() == "first"
+
+    def test_settings_are_part_of_the_key(self):
+        assert self.build(["sm_75"]) == self.build(["sm_75"]) != self.build(["sm_80"])
+
+    def test_a_file_saved_during_the_build_is_not_stored_under_the_old_key(self):
+        def edit_then_copy(output):
+            self.source.write_text("second")
+            shutil.copy(self.source, output)
+
+        assert self.build(compile=edit_then_copy).read_text() == "second"
+        self.source.write_text("first")
+        assert self.build().read_text() == "first"
+
+    def test_a_build_shows_progress_and_a_cached_load_is_silent(self, capsys):
+        self.build()
+        assert capsys.readouterr().err.startswith("Building copy ...")
+        self.build()
+        assert capsys.readouterr().err == ""
+
+    def test_a_cache_that_cannot_be_made_is_named(self, monkeypatch):
+        monkeypatch.setenv("LADDER_CACHE", str(self.source / "under a file"))
+        with pytest.raises(ToolchainError, match="LADDER_CACHE"):
+            self.build()
+
+
+class TestToolchain:
+    def test_a_wrong_cuda_home(self, tmp_path, monkeypatch):
+        monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+        with pytest.raises(ToolchainError, match=r"CUDA_HOME is .* or unset it"):
+            nvcc.find_nvcc()
+
+    def test_no_nvcc(self, tmp_path, monkeypatch):
+        monkeypatch.delenv("CUDA_HOME", raising=False)
+        monkeypatch.setenv("PATH", str(tmp_path))
+        monkeypatch.setattr(sys, "path", [])
+        monkeypatch.setattr(nvcc, "USUAL_NVCC", tmp_path / "nvcc")
+        with pytest.raises(ToolchainError, match="pip install"):
+            nvcc.find_nvcc()
+
+    def test_a_gcc_that_is_too_new(self, source, tmp_path, monkeypatch):
+        (tmp_path / "bin").mkdir()
+        fake = tmp_path / "bin" / "nvcc"
+        fake.write_text(
+            '#!/bin/sh\n[ "$1" = --version ] && exit\necho "#error unsupported GNU version!"; exit 1'
+        )
+        os.chmod(fake, 0o755)
+        monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+        monkeypatch.setenv("NVCC_CCBIN", "true")
+        with pytest.raises(ToolchainError, match=r"too new.*NVCC_CCBIN"):
+            nvcc.build(source, CARDS["t4"])

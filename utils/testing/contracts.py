@@ -1,0 +1,60 @@
+"""What every operator owes its callers, whatever it computes.
+
+Each check takes the operator and its inputs; bind options such as `rung` with `functools.partial`.
+"""
+
+from typing import Any
+
+import pytest
+import torch
+
+from utils.checking import Operator
+
+
+def check_refuses_backward(operator: Operator, first: torch.Tensor, *others: Any) -> None:
+    result = operator(first.detach().requires_grad_(), *others)
+    with pytest.raises(RuntimeError, match="forward-only"):
+        result.sum().backward()
+
+
+def check_traces_whole(operator: Operator, *inputs: Any) -> None:
+    """torch.compile takes the call without a graph break, and gets the same result."""
+    torch.compiler.reset()
+    compiled = torch.compile(operator, fullgraph=True, backend="aot_eager")
+    with torch.no_grad():
+        assert torch.equal(compiled(*inputs), operator(*inputs))
+
+
+def check_side_stream(operator: Operator, first: torch.Tensor, *others: Any) -> None:
+    """The first input arrives late on a side stream, so a kernel on another stream reads zeros."""
+    wanted = operator(first, *others)
+    late = torch.zeros_like(first)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(20_000_000)
+        result = operator(late.copy_(first), *others)
+    torch.cuda.synchronize()
+    assert torch.equal(result, wanted)
+
+
+def check_graph_replay(operator: Operator, first: torch.Tensor, *others: Any) -> None:
+    """A captured call, replayed on new values, gives what an eager call on them does."""
+    static = first.clone()
+    stale = operator(static, *others)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = operator(static, *others)
+    static.normal_()
+    graph.replay()
+    assert torch.equal(result, operator(static, *others))
+    assert not torch.equal(result, stale)
+
+
+def check_second_gpu(operator: Operator, *inputs: Any) -> None:
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    moved = [x.to("cuda:1") if isinstance(x, torch.Tensor) else x for x in inputs]
+    result = operator(*moved)
+    assert result.device == torch.device("cuda:1")
+    assert torch.cuda.current_device() == 0
+    torch.testing.assert_close(result.cpu(), operator(*inputs).cpu())
