@@ -1,0 +1,88 @@
+// What every attention rung of phase 5 is given, and how its work is cut into tiles.
+#pragma once
+
+#include <ladder/bind.cuh>
+
+namespace ladder {
+
+// Rows of q, k, v and out are contiguous and 16-byte aligned, and head sizes are multiples of 8.
+// The mma and wgmma rungs get a mask as `key_mask`, the others as `bias`.
+template <typename T>
+struct Attention {
+  View<const T> q;            // [B, H, Nq, D]
+  View<const T> k;            // [B, Hkv, Nk, D]
+  View<const T> v;            // [B, Hkv, Nk, Dv]
+  View<T> out;                // [B, H, Nq, Dv]
+  View<const bool> key_mask;  // [B, H, Nk], contiguous rows, false where blocked; or null
+  View<const float> bias;     // [B, H, Nq, Nk], added to the scores; or null
+  bool causal;
+  float scale;
+
+  using Fields = Types<View<const T>, View<const T>, View<const T>, View<T>, View<const bool>,
+                       View<const float>, bool, float>;
+
+  __host__ __device__ int batches() const { return q.size[0]; }
+  __host__ __device__ int heads() const { return q.size[1]; }
+  __host__ __device__ int queries() const { return q.size[2]; }
+  __host__ __device__ int keys() const { return k.size[2]; }
+  __host__ __device__ int head_dim() const { return q.size[3]; }
+  __host__ __device__ int value_dim() const { return v.size[3]; }
+
+  // A query attends to the keys below this one.
+  __device__ int key_limit(int query) const { return causal ? min(query + 1, keys()) : keys(); }
+
+  // The scaled and masked score, from the product of a query and a key. The product is rounded by
+  // itself: fused into a later subtraction of the maximum, it would leave a residue for exp().
+  __device__ float score(float product, int batch, int head, int query, int key) const {
+    if (key >= key_limit(query)) return -INFINITY;
+    const float scaled = __fmul_rn(product, scale);
+    return bias.data && query < queries() ? scaled + *bias.at(batch, head, query, key) : scaled;
+  }
+};
+
+// The queries that one block works on at a time.
+struct Tile {
+  int batch, head, kv_head, first_query;
+};
+
+// Puts the tiles of all heads in a row.
+//
+// Tiles of one head stay close, so that its keys and values are read from L2. Causal tiles differ
+// in length, so those of a few heads are sorted together: falling in the last such group, rising in
+// the one before, and so on. Neighbours then cost about the same, and the shortest come last.
+class TileOrder {
+ public:
+  template <typename T>
+  TileOrder(const Attention<T>& problem, int tile_queries)
+      : tile_queries_(tile_queries),
+        tiles_per_head_(ceil_div(problem.queries(), tile_queries)),
+        heads_(problem.heads()),
+        heads_per_kv_head_(problem.heads() / problem.k.size[1]) {
+    constexpr int kQueriesPerGroup = 48 * 1024;  // their keys and values fill half an H100's L2
+    const int64_t all_heads = int64_t(problem.batches()) * heads_;
+    require(all_heads * tiles_per_head_ < (1 << 30), "attention takes fewer than 2^30 tiles");
+    all_heads_ = all_heads;
+    const int fitting = problem.causal ? kQueriesPerGroup / problem.queries() : 1;
+    group_heads_ = ceil_div(all_heads_, ceil_div(all_heads_, fitting > 1 ? fitting : 1));
+    groups_ = ceil_div(all_heads_, group_heads_);
+  }
+
+  __host__ __device__ int count() const { return all_heads_ * tiles_per_head_; }
+
+  __device__ Tile operator[](unsigned index) const {
+    const unsigned group_tiles = group_heads_ * tiles_per_head_;
+    const unsigned group = index / group_tiles, place = index % group_tiles;
+    const unsigned members = min(group_heads_, all_heads_ - int(group) * group_heads_);
+    const unsigned flat_head = group * group_heads_ + place % members;
+    const int rank = place / members, head = flat_head % heads_;
+    const bool falling = (groups_ - group) % 2 == 1;
+    return {int(flat_head / heads_), head, int(unsigned(head) / heads_per_kv_head_),
+            (falling ? tiles_per_head_ - 1 - rank : rank) * tile_queries_};
+  }
+
+ private:
+  int tile_queries_, tiles_per_head_, heads_, heads_per_kv_head_;
+  int all_heads_, group_heads_, groups_;
+};
+
+}  // namespace ladder

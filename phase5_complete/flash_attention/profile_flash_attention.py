@@ -1,0 +1,198 @@
+"""Times every attention rung beside cuDNN and torch's FlashAttention-2."""
+
+import sys
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
+import torch
+import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+import phase1_baseline
+import phase4_fused
+from phase5_complete.flash_attention.operators import HERE, RUNGS, attention, run_kernel
+from utils.attention import AttentionInputs
+from utils.benchmark import Workload, measure
+from utils.build.launcher import Launcher
+from utils.cards import AMPERE, HOPPER, card_of
+from utils.checking import compare, expected
+from utils.profiling import run_profile
+from utils.records import Record, Section, Target, geometric_mean, speedups
+from utils.timing import Work
+
+
+class Shape(NamedTuple):
+    batch: int
+    heads: int
+    length: int
+    head_dim: int
+    causal: bool = False
+
+    def workload(self, name: str, device: torch.device) -> Workload:
+        sizes = dict(zip("BHND", self, strict=False)) | ({"causal": 1} if self.causal else {})
+        elements = self.batch * self.heads * self.length * self.head_dim
+        flops = 4 * elements * self.length // (2 if self.causal else 1)
+        return Workload(name, sizes, torch.float16, device, flops, bytes=4 * 2 * elements)
+
+
+HEADLINE_SHAPES = (
+    Shape(1, 64, 1024, 128),
+    Shape(2, 64, 4096, 128),
+    Shape(4, 64, 8192, 128),
+    Shape(2, 64, 4096, 128, causal=True),
+    Shape(4, 32, 4096, 64),
+    Shape(8, 8, 512, 64),
+)
+LADDER_SHAPE = Shape(4, 8, 2048, 64)  # every phase measures this one
+EMULATOR_SHAPE = Shape(1, 1, 128, 64)
+LENGTHS = (512, 1000, 2048, 3333, 8192, 12345, 32768)  # three are no multiple of any tile
+ABLATION_SHAPES = (HEADLINE_SHAPES[0], HEADLINE_SHAPES[1], HEADLINE_SHAPES[4])
+
+# Each adds its technique to the one before.
+ABLATIONS = {
+    title: Launcher(HERE / "wgmma_ablations.cu", name, capability=HOPPER)
+    for title, name in (
+        ("wgmma, TMA and a producer", "producer_and_consumers"),
+        ("+ ping-pong", "ping_pong"),
+        ("+ softmax under the next product", "overlapped_softmax"),
+        ("+ persistent blocks", "persistent"),
+        ("+ lazy rescaling", "lazy_rescale"),
+    )
+}
+PEERS = {"cuDNN": SDPBackend.CUDNN_ATTENTION, "FlashAttention-2": SDPBackend.FLASH_ATTENTION}
+
+
+class Trial:
+    """Random inputs of one shape, and the right answer for the first head and the last."""
+
+    CHECKED_QUERIES = 512
+
+    def __init__(self, shape: Shape, device: torch.device) -> None:
+        self.shape, self.device = shape, device
+        self.q, self.k, self.v = torch.randn(3, *shape[:4], device=device, dtype=torch.float16)
+        self.rows = torch.linspace(0, shape.length - 1, self.CHECKED_QUERIES, device=device).long()
+        visible = torch.arange(shape.length, device=device) <= self.rows[:, None]
+        self.exact, self.plain = expected(
+            phase1_baseline.attention,
+            _end_heads(self.q)[:, self.rows],
+            _end_heads(self.k),
+            _end_heads(self.v),
+            visible if shape.causal else None,
+        )
+        self.error_ratios: list[float] = []
+
+    def rungs(self, *names: str) -> dict[str, Work]:
+        call = partial(attention, self.q, self.k, self.v, is_causal=self.shape.causal)
+        return {
+            rung.name: partial(call, rung=rung.name)
+            for rung in RUNGS
+            if rung.name in names and not rung.launchers[0].why_not_on(self.device)
+        }
+
+    def peers(self) -> dict[str, Work]:
+        def run(backend: SDPBackend) -> torch.Tensor:
+            with sdpa_kernel(backend):
+                return F.scaled_dot_product_attention(
+                    self.q, self.k, self.v, is_causal=self.shape.causal
+                )
+
+        if not card_of(self.device).runs(AMPERE):  # which both of PEERS need
+            return {"SDPA": partial(run, SDPBackend.EFFICIENT_ATTENTION)}
+        return {name: partial(run, backend) for name, backend in PEERS.items()}
+
+    def measure(
+        self, name: str, ours: Mapping[str, Work], peers: Mapping[str, Work]
+    ) -> list[Record]:
+        return measure(self.shape.workload(name, self.device), ours, peers, self._verify)
+
+    def _verify(self, output: torch.Tensor) -> float:
+        accuracy = compare(_end_heads(output)[:, self.rows], self.exact, self.plain)
+        self.error_ratios.append(accuracy.error / accuracy.plain_error)
+        return accuracy.error
+
+
+def _end_heads(x: torch.Tensor) -> torch.Tensor:
+    return torch.stack((x[0, 0], x[-1, -1]))
+
+
+def profile(device: torch.device, out: Path) -> Section:
+    section = Section("phase5_complete.flash_attention", "Phase 5: attention on tensor cores")
+    if device.type != "cuda":
+        trial = Trial(EMULATOR_SHAPE, device)
+        section.records = trial.measure("attention", trial.rungs("wmma", "mma"), {})
+        return section
+    _climb(section, device)
+    _headline(section, device)
+    _lengths(section, device)
+    if card_of(device).runs(HOPPER):
+        _ablations(section, device)
+    return section
+
+
+def _climb(section: Section, device: torch.device) -> None:
+    trial = Trial(LADDER_SHAPE, device)
+    peers = trial.peers()
+    if any(rung.written for rung in phase4_fused.RUNGS):
+        wide = (x.float() for x in (trial.q, trial.k, trial.v))
+        peers["phase 4 (FP32)"] = partial(phase4_fused.attention, *wide)
+    records = trial.measure("attention", trial.rungs("wmma", "mma", "wgmma"), peers)
+    section.records += records
+    for ratio in speedups(records, "wmma", "phase 4 (FP32)"):
+        section.targets.append(Target("WMMA attention over phase 4", ratio, 2.0))
+
+
+def _headline(section: Section, device: torch.device) -> None:
+    records, error_ratios = [], []
+    for shape in HEADLINE_SHAPES:
+        trial = Trial(shape, device)
+        ours = trial.rungs("mma", "wgmma") or trial.rungs("wmma")
+        records += trial.measure("attention", ours, trial.peers())
+        error_ratios += trial.error_ratios
+    section.records += records
+    if ratios := speedups(records, "mma", "FlashAttention-2"):
+        what = "sm_80 attention over FlashAttention-2, geometric mean of six shapes"
+        section.targets.append(Target(what, geometric_mean(ratios), 0.9))
+    if ratios := speedups(records, "wgmma", "cuDNN"):
+        what = "Hopper attention over cuDNN"
+        section.targets += [
+            Target(f"{what}, geometric mean of six shapes", geometric_mean(ratios), 1.0),
+            Target(f"{what}, worst of six shapes", min(ratios), 0.9),
+        ]
+    if error_ratios:
+        what = "Attention's error over plain FP16 PyTorch's, worst of six shapes"
+        section.targets.append(Target(what, max(error_ratios), 2.0, higher_is_better=False))
+
+
+def _lengths(section: Section, device: torch.device) -> None:
+    records = []
+    for head_dim, causal in ((128, False), (128, True), (64, False), (64, True)):
+        for length in LENGTHS:
+            trial = Trial(Shape(1, 32, length, head_dim, causal), device)
+            ours = trial.rungs("wgmma") or trial.rungs("mma") or trial.rungs("wmma")
+            best_peer = dict(list(trial.peers().items())[:1])
+            records += trial.measure("attention by length", ours, best_peer)
+    section.records += records
+    if ratios := speedups(records, "wgmma", "cuDNN"):
+        section.notes.append(
+            f"Over {len(ratios)} further shapes, with lengths from {LENGTHS[0]:,} to "
+            f"{LENGTHS[-1]:,}, the Hopper kernel runs at {min(ratios):.2f}x to {max(ratios):.2f}x "
+            f"cuDNN's speed, with a geometric mean of {geometric_mean(ratios):.2f}x."
+        )
+
+
+def _ablations(section: Section, device: torch.device) -> None:
+    for shape in ABLATION_SHAPES:
+        trial = Trial(shape, device)
+        inputs = AttentionInputs.of(trial.q, trial.k, trial.v, None, shape.causal, None)
+        ours = {
+            title: partial(run_kernel, step, False, inputs) for title, step in ABLATIONS.items()
+        }
+        section.records += trial.measure("Hopper attention, technique by technique", ours, {})
+
+
+if __name__ == "__main__":
+    run_profile(profile, __file__)

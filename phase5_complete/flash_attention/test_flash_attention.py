@@ -1,0 +1,276 @@
+import contextlib
+from functools import partial
+
+import pytest
+import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import phase1_baseline
+from phase5_complete.flash_attention import RUNGS, attention
+from utils import emulator
+from utils.attention import AttentionInputs
+from utils.cards import AMPERE, CARDS, acting_as, card_of
+from utils.checking import check
+from utils.rungs import choose
+from utils.testing import contracts
+from utils.testing.attention import AttentionContract
+from utils.testing.attention_cases import Case
+
+reference = phase1_baseline.attention
+WGMMA = pytest.param("wgmma", marks=pytest.mark.hopper)
+FAST_RUNGS = [WGMMA, "mma"]
+ALL_RUNGS = [*FAST_RUNGS, "wmma", "cuda_cores"]
+
+
+def skip_unless_it_runs(rung, device):
+    launcher = next(each for each in RUNGS if each.name == rung).launchers[0]
+    if reason := launcher.why_not_on(device):
+        pytest.skip(f"rung {rung!r} {reason}")
+
+
+@pytest.fixture(params=ALL_RUNGS)
+def attend(request, device):
+    skip_unless_it_runs(request.param, device)
+    return partial(attention, rung=request.param)
+
+
+def randn(device, *shape, dtype=torch.float16):
+    return torch.randn(shape).to(device, dtype)
+
+
+class Contract(AttentionContract):
+    attention = staticmethod(attention)
+    reference = staticmethod(reference)
+    dtype = torch.float16
+
+    @pytest.fixture(autouse=True)
+    def _needs_its_card(self, device):
+        skip_unless_it_runs(self.rung, device)
+
+
+class FastContract(Contract):
+    takes_masks = False
+
+    def _takes(self, case):
+        fits = (case.head_dim or 0) <= 128 and (case.scale is None or case.scale > 0)
+        return fits and (case.mask is None or case.name in ("padding_mask", "first_tiles_hidden"))
+
+
+class TestCudaCores(Contract):
+    rung, dtype = "cuda_cores", torch.float32
+
+    @pytest.mark.exercise("attention_cuda_cores", points=5)
+    def test_core_case(self, core_case, device):
+        self.check_case(core_case, device)
+
+
+class TestWmma(Contract):
+    rung = "wmma"
+
+    @pytest.mark.exercise("attention_wmma", points=10)
+    def test_core_case(self, core_case, device):
+        self.check_case(core_case, device)
+
+
+class TestMma(FastContract):
+    rung = "mma"
+
+    @pytest.mark.exercise("attention_mma", points=10)
+    def test_core_case(self, core_case, device):
+        self.check_case(core_case, device)
+
+
+@pytest.mark.gpu
+class TestMmaWide(FastContract):
+    rung, head_dim = "mma", 128
+
+
+@pytest.mark.hopper
+class TestWgmma(FastContract):
+    rung = "wgmma"
+
+    @pytest.mark.exercise("attention_wgmma", points=15)
+    def test_core_case(self, core_case, device):
+        self.check_case(core_case, device)
+
+
+@pytest.mark.hopper
+class TestWgmmaWide(FastContract):
+    rung, head_dim = "wgmma", 128
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(
+    "rung",
+    [
+        pytest.param("wmma", marks=pytest.mark.exercise("attention_wmma", points=5)),
+        pytest.param("mma", marks=pytest.mark.exercise("attention_mma", points=5)),
+    ],
+)
+def test_products_run_on_tensor_cores_and_scores_stay_on_chip(rung, device):
+    skip_unless_it_runs(rung, device)
+    q, k, v = randn(device, 3, 1, 1, 128, 64)
+    with emulator.counting() as launches:
+        check(partial(attention, rung=rung), reference, q, k, v)
+    counts = emulator.total(launches)
+    largest_instruction = 16 * 16 * 16
+    assert counts["tensor_core_ops"] >= 2 * 128 * 128 * 64 // largest_instruction
+    assert counts["global_store_bytes"] == q.nbytes
+
+
+@pytest.mark.parametrize("head_dim", [64, 128])
+def test_bfloat16(attend, head_dim, device):
+    if attend.keywords["rung"] == "wmma" and not card_of(device, AMPERE).runs(AMPERE):
+        pytest.skip("tensor cores take bfloat16 from sm_80 on")
+    q, k, v = randn(device, 3, 1, 1, 70, head_dim, dtype=torch.bfloat16)
+    with acting_as("a100") if device.type == "cpu" else contextlib.nullcontext():
+        check(attend, reference, q, k, v, is_causal=True)
+
+
+def test_grouped_query_heads(attend, device):
+    q, (k, v) = randn(device, 2, 4, 9, 64), randn(device, 2, 2, 2, 21, 64)
+    check(attend, reference, q, k, v, enable_gqa=True)
+
+
+def test_key_padding_with_holes_and_an_empty_sequence(attend, device):
+    q, (k, v) = randn(device, 3, 1, 20, 64), randn(device, 2, 3, 1, 150, 64)
+    mask = torch.rand(3, 1, 1, 150) < 0.5
+    mask[1] = False
+    mask[2, ..., :130] = False
+    check(attend, reference, q, k, v, mask.to(device))
+    check(attend, reference, q, k, v, mask.to(device), is_causal=True)
+
+
+@pytest.mark.parametrize("step", [0.02, 0.2, -0.2])
+def test_scores_that_keep_rising_or_falling(attend, step, device):
+    """Slowly enough that a lazy maximum lags behind, and fast enough that it moves every block."""
+    q, (k, v) = randn(device, 1, 1, 9, 64), randn(device, 2, 1, 1, 400, 64)
+    q[..., 0], k[..., 0] = 8.0, step * torch.arange(400)
+    check(attend, reference, q, k, v, reduction=400)
+
+
+def test_a_packed_projection_is_read_in_place(attend, device):
+    packed = randn(device, 2, 33, 3, 2, 64)  # [B, N, qkv, H, D]
+    q, k, v = packed.permute(2, 0, 3, 1, 4)
+    check(attend, reference, q, k, v)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
+        out = attend(q, k, v)
+    assert not {"aten::copy_", "aten::clone"} & {event.name for event in profiler.events()}
+    assert out.transpose(1, 2).is_contiguous()
+
+
+@settings(
+    max_examples=8,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+@given(
+    sizes=st.tuples(st.integers(1, 2), st.integers(1, 80), st.integers(1, 140)),
+    head_dims=st.tuples(st.integers(1, 128), st.integers(1, 128)),
+    gap=st.sampled_from([0, 3, 8]),
+    is_causal=st.booleans(),
+)
+def test_any_shape_and_stride(attend, device, sizes, head_dims, gap, is_causal):
+    (heads, queries, keys), (head_dim, value_dim) = sizes, head_dims
+    q, k, v = (
+        randn(device, 1, heads, rows, width + gap)[..., gap:]
+        for rows, width in ((queries, head_dim), (keys, head_dim), (keys, value_dim))
+    )
+    check(attend, reference, q, k, v, is_causal=is_causal)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("rung", FAST_RUNGS)
+@pytest.mark.parametrize("head_dim", [64, 128])
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize(("heads", "length"), [(150, 100), (45, 700), (14, 2200)])
+def test_more_tiles_than_multiprocessors(rung, head_dim, is_causal, heads, length, device):
+    skip_unless_it_runs(rung, device)
+    case = Case("", heads=heads, queries=length, keys=length, is_causal=is_causal)
+    case.check(partial(attention, rung=rung), reference, device, torch.float16, head_dim)
+
+
+@pytest.mark.gpu
+@pytest.mark.slow
+@pytest.mark.parametrize("head_dim", [64, 128])
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_200_repeats_are_bit_identical(attend, head_dim, is_causal, device):
+    q, k, v = torch.randn(3, 2, 12, 2100, head_dim, device=device, dtype=torch.float16)
+    first = attend(q, k, v, is_causal=is_causal)
+    differences = sum((attend(q, k, v, is_causal=is_causal) != first).sum() for _ in range(200))
+    assert differences == 0
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "contract",
+    [contracts.check_side_stream, contracts.check_graph_replay, contracts.check_second_gpu],
+)
+def test_streams_graphs_and_devices(attend, contract, device):
+    contract(attend, *randn(device, 3, 2, 2, 150, 64))
+
+
+def test_is_a_forward_only_torch_operator(device):
+    q, k, v = randn(device, 1, 5, 3, 2, 16).permute(2, 0, 3, 1, 4)
+    for inputs in ((q, k, v), (q[:, 0], k[:, 0], v[:, 0, :, :7])):
+        torch.library.opcheck(
+            torch.ops.phase5_complete.attention, (*inputs, None, True, None, None)
+        )
+    contracts.check_traces_whole(attention, q, k, v)
+    contracts.check_refuses_backward(attention, q, k, v)
+
+
+def chosen_rung(dtype, head_dim=64, mask=None):
+    q = torch.zeros(1, 1, 2, head_dim, dtype=dtype)
+    return choose(RUNGS, None, q.device, AttentionInputs.of(q, q, q, mask, False, None)).name
+
+
+@pytest.mark.parametrize("card", CARDS)
+def test_the_default_rung_on_each_card(card, monkeypatch):
+    # Lets the choice go as it would on the real card, where wgmma is not out of reach.
+    monkeypatch.setattr(RUNGS[0].launchers[0], "why_not_on", lambda device: None)
+    best = {"t4": "wmma", "h100": "wgmma"}.get(card, "mma")
+    with acting_as(card):
+        assert chosen_rung(torch.float16) == best
+        assert chosen_rung(torch.float16, mask=torch.ones(1, 2, dtype=torch.bool)) == best
+        assert chosen_rung(torch.bfloat16) == ("cuda_cores" if card == "t4" else best)
+        assert chosen_rung(torch.float16, head_dim=256) == "wmma"
+        assert chosen_rung(torch.float16, mask=torch.ones(2, 2, dtype=torch.bool)) == "wmma"
+        assert chosen_rung(torch.float32) == "cuda_cores"
+
+
+@pytest.mark.gpu
+@pytest.mark.slow
+@pytest.mark.parametrize("card", ["t4", "a100", "rtx3090"])
+def test_builds_for_older_cards(card, device):
+    if CARDS[card].capability > card_of(device).capability:
+        pytest.skip("the GPU is older than this card")
+    with acting_as(card):
+        for dtype in (torch.float16, torch.bfloat16, torch.float32):
+            for head_dim in (64, 128, 256):
+                q, k, v = randn(device, 3, 2, 2, 203, head_dim, dtype=dtype)
+                check(attention, reference, q, k, v, is_causal=True, reduction=203 + head_dim)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"q": torch.zeros(1, 2, 3, 8).double()}, TypeError, "q must be float32 or"),
+        ({"k": torch.zeros(1, 2, 3, 8)}, TypeError, "k is float32, but q is float16"),
+        ({"k": torch.zeros(1, 2, 3, 4).half()}, ValueError, "k has head size 4"),
+        ({"v": torch.zeros(1, 2, 3, 300).half()}, ValueError, "v has head size 300.*256"),
+        ({"q": torch.zeros(1, 4, 3, 8).half()}, ValueError, "enable_gqa"),
+        ({"attn_mask": torch.ones(5, dtype=torch.bool)}, ValueError, "attn_mask is"),
+        ({"rung": "fastest"}, ValueError, "rung must be one of 'wgmma'"),
+        ({"rung": "wgmma"}, ValueError, "needs a Hopper GPU"),
+        ({"rung": "mma", "scale": -1.0}, ValueError, "positive scale"),
+        ({"rung": "mma", "attn_mask": torch.zeros(3).half()}, ValueError, "takes no attn_mask"),
+    ],
+)
+def test_bad_arguments_are_named(change, error, message):
+    arguments = dict.fromkeys("qkv", torch.zeros(1, 2, 3, 8).half()) | change
+    with pytest.raises(error, match=message):
+        attention(**arguments)
