@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import pytest
 import torch
 
+from utils.attention import MAX_HEAD_DIM
 from utils.checking import Operator, check, compare, expected, run_guarded
 from utils.testing.attention_cases import (
     CORE_CASES,
@@ -39,6 +40,7 @@ class AttentionContract:
     head_dim = 64
     takes_masks = True  # if not, is_causal is still tested
     takes_any_head_dim = True
+    max_head_dim = MAX_HEAD_DIM
 
     def attend(self, *inputs: Any, **options: Any) -> torch.Tensor:
         return type(self).attention(*inputs, **options, rung=self.rung)
@@ -59,8 +61,9 @@ class AttentionContract:
                 metafunc.parametrize(argument, list(filter(self._takes, cases)), ids=str)
 
     def _takes(self, case: Case) -> bool:
-        own_head_dim = case.head_dim is not None
-        return (self.takes_masks or not case.mask) and (self.takes_any_head_dim or not own_head_dim)
+        if case.mask and not self.takes_masks:
+            return False
+        return not case.head_dim or (self.takes_any_head_dim and case.head_dim <= self.max_head_dim)
 
     # ---- Random inputs ----
 

@@ -92,7 +92,7 @@ def _by_query(batch: int, heads: int, queries: int, keys: int) -> torch.Tensor:
 
 
 # What an exercise is graded on. No tile size divides the odd sizes, and 203 keys need several.
-CORE_CASES = (
+UNMASKED_CASES = (
     Case("whole_tiles", queries=64, keys=128),
     Case("one_query_one_key", queries=1, keys=1),
     Case("several_heads", batch=2, heads=3, queries=9, keys=19),
@@ -100,10 +100,13 @@ CORE_CASES = (
     Case("odd_head_size", head_dim=59),
     Case("large_scores", keys=139, spread=40.0),
     Case("own_scale", scale=0.05),
+)
+MASKED_CASES = (
     Case("causal", queries=141, keys=141, is_causal=True),
     Case("random_mask", batch=2, heads=2, queries=17, keys=35, mask=_random_mask),
     Case("first_tiles_hidden", queries=9, keys=277, mask=_late_keys_only),
 )
+CORE_CASES = UNMASKED_CASES + MASKED_CASES
 
 FURTHER_CASES = (
     Case("head_size_1", head_dim=1),

@@ -1,0 +1,101 @@
+"""The warm-up: a + b."""
+
+from functools import partial
+
+import pytest
+import torch
+
+from phase2_naive import vector_add
+from phase2_naive.addition import GRID_STRIDE
+from utils import emulator
+from utils.checking import check
+from utils.tensors import new_output
+from utils.testing import contracts
+
+RUNGS = pytest.mark.parametrize("rung", ["thread_per_element", "grid_stride"])
+
+
+def graded(points):
+    rungs = {"thread_per_element": "vector_add", "grid_stride": "grid_stride"}
+    marks = {rung: pytest.mark.exercise(name, points=points) for rung, name in rungs.items()}
+    return pytest.mark.parametrize("rung", [pytest.param(r, marks=m) for r, m in marks.items()])
+
+
+def check_sum(rung, a, b):
+    check(partial(vector_add, rung=rung), torch.add, a, b)
+
+
+@graded(points=3)
+@pytest.mark.parametrize("count", [1024, 1, 1000, 5003])
+def test_sum(rung, count, device):
+    check_sum(rung, *torch.randn(2, count).to(device))
+
+
+@pytest.mark.emulator
+@pytest.mark.exercise("vector_add", points=2)
+def test_every_element_has_a_thread():
+    with emulator.counting() as launches:
+        check_sum("thread_per_element", *torch.randn(2, 4096))
+    [launch] = launches
+    assert torch.Size(launch.grid + launch.block).numel() >= 4096, "Too few threads."
+    assert launch.global_store_bytes == 4 * 4096, "Each element should be stored exactly once."
+
+
+@pytest.mark.emulator
+@pytest.mark.exercise("grid_stride", points=2)
+def test_three_blocks_share_a_long_vector():
+    def add_with_three_blocks(a, b):
+        total = new_output(a.shape, a)
+        GRID_STRIDE(a, b, total, a.numel(), 3)
+        return total
+
+    count = 20_003
+    with emulator.counting() as launches:
+        check(add_with_three_blocks, torch.add, torch.randn(count), torch.randn(count))
+    assert [launch.grid for launch in launches] == [(3, 1, 1)], "Launch `blocks` blocks, once."
+    assert launches[0].global_store_bytes == 4 * count, "Store each element exactly once."
+    assert launches[0].global_store_sectors <= count / 4, "The stores do not coalesce."
+
+
+@RUNGS
+def test_views_and_empty_input(rung, device):
+    buffer = torch.randn(2, 61).to(device)
+    check_sum(rung, buffer[0, 1:].view(6, 10), buffer[1, :60].view(10, 6).T)
+    check_sum(rung, buffer[0, :1].expand(2, 1, 2, 1, 3), buffer[1, :12].view(2, 1, 2, 1, 3))
+    check_sum(rung, buffer[0, 0], buffer[1, 0])
+    check_sum(rung, buffer[:0], buffer[:0])
+
+
+@RUNGS
+@pytest.mark.gpu
+@pytest.mark.slow
+def test_over_2_to_the_31_elements(rung, device):
+    count = 2**31 + 1000
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info(device)[0] < 9 * count:
+        pytest.skip("needs 18 GiB of free GPU memory")
+    a = torch.randn(count, device=device)
+    assert torch.equal(vector_add(a, a, rung=rung)[-2000:], 2 * a[-2000:])
+
+
+@RUNGS
+@pytest.mark.gpu
+@pytest.mark.parametrize("contract", [contracts.check_side_stream, contracts.check_graph_replay])
+def test_streams_and_graphs(rung, contract, device):
+    contract(partial(vector_add, rung=rung), *torch.randn(2, 1000).to(device))
+
+
+def test_is_a_well_behaved_operator(device):
+    a, b = torch.randn(2, 100).to(device)
+    torch.library.opcheck(torch.ops.phase2_naive.vector_add.default, (a, b, None))
+    contracts.check_refuses_backward(vector_add, a, b)
+
+
+def test_a_bad_argument_is_named():
+    a = torch.zeros(4)
+    with pytest.raises(TypeError, match="a must be float32"):
+        vector_add(a.half(), a.half())
+    with pytest.raises(TypeError, match="b must be a tensor"):
+        vector_add(a, None)
+    with pytest.raises(ValueError, match=r"b must have shape \[4\]"):
+        vector_add(a, a[:3])

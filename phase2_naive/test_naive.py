@@ -1,0 +1,55 @@
+"""Each naive kernel is graded alone, so that one can be finished before the next is begun."""
+
+import pytest
+import torch
+
+import phase1_baseline
+import phase2_naive
+from phase2_naive import NAIVE
+from utils.testing.attention import AttentionContract
+from utils.testing.attention_cases import MASKED_CASES, UNMASKED_CASES
+from utils.testing.attention_steps import check_scores, check_softmax, check_values
+from utils.testing.fp32_attention import Fp32OperatorContract
+
+
+@pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
+@pytest.mark.exercise("naive_scores", points=7)
+def test_scores(case, device):
+    check_scores(NAIVE, case, device)
+
+
+@pytest.mark.parametrize("case", MASKED_CASES, ids=str)
+@pytest.mark.exercise("naive_scores", points=3)
+def test_masked_scores(case, device):
+    check_scores(NAIVE, case, device)
+
+
+@pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
+@pytest.mark.exercise("naive_softmax", points=7)
+def test_softmax(case, device):
+    check_softmax(NAIVE, case, device)
+
+
+@pytest.mark.parametrize("case", MASKED_CASES, ids=str)
+@pytest.mark.exercise("naive_softmax", points=3)
+def test_masked_softmax(case, device):
+    check_softmax(NAIVE, case, device)
+
+
+@pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
+@pytest.mark.exercise("naive_values", points=10)
+def test_values(case, device):
+    check_values(NAIVE, case, device)
+
+
+class TestNaive(AttentionContract):
+    attention = staticmethod(phase2_naive.attention)
+    reference = staticmethod(phase1_baseline.attention)
+    rung = "naive"
+
+
+class TestOperator(Fp32OperatorContract):
+    attention = staticmethod(phase2_naive.attention)
+    reference = staticmethod(phase1_baseline.attention)
+    rungs = phase2_naive.RUNGS
+    registered = torch.ops.phase2_naive.attention.default

@@ -1,0 +1,52 @@
+// scores = scale * Q K^T, masked, through shared memory. A block computes a 16 x 16 tile of scores,
+// a thread one score.
+//
+// K is read along its rows, which coalesces, and is transposed only in shared memory. A score's
+// 2 D FLOPs cost D / 2 bytes from global memory where the naive kernel's cost 8 D.
+#include <ladder/attention.cuh>
+
+using namespace ladder;
+
+constexpr int kTile = 16;
+
+__global__ void tiled_scores_kernel(Input q,  // [heads, queries, D]
+                                    Input k,  // [heads, keys, D]
+                                    Mask mask, float scale,
+                                    Output scores) {  // [heads, queries, keys]
+  // BEGIN SOLUTION tiled_scores: Walk along D a tile at a time, as tiled_values walks along the
+  //   keys. Load q and k so that the loads coalesce, and keep the reads free of bank conflicts.
+  __shared__ float q_tile[kTile][kTile];  // [query][d]
+  // A warp reads a column of this one. The spare float puts each row's start in another bank.
+  __shared__ float k_tile[kTile][kTile + 1];  // [key][d]
+
+  const int x = threadIdx.x, y = threadIdx.y;
+  const int first_key = blockIdx.x * kTile;
+  const int key = first_key + x;
+  const int query = blockIdx.y * kTile + y;
+  const int head = blockIdx.z;
+
+  float dot = 0.0f;
+  for (int first_d = 0; first_d < q.columns; first_d += kTile) {
+    // A thread loads from key y's row, although it computes with key x's.
+    const bool has_d = first_d + x < q.columns;
+    q_tile[y][x] = has_d && query < q.rows ? q(head, query, first_d + x) : 0.0f;
+    k_tile[y][x] = has_d && first_key + y < k.rows ? k(head, first_key + y, first_d + x) : 0.0f;
+    __syncthreads();  // the tiles are whole before anyone reads them
+
+    for (int d = 0; d < kTile; ++d) dot += q_tile[y][d] * k_tile[x][d];
+    __syncthreads();  // everyone has read the tiles before they are overwritten
+  }
+  if (query < q.rows && key < k.rows) {
+    scores(head, query, key) = mask.apply(dot * scale, head, query, key);
+  }
+  // END SOLUTION
+}
+
+void tiled_scores(Input q, Input k, Mask mask, float scale, Output scores, cudaStream_t stream) {
+  // BEGIN SOLUTION tiled_scores: Launch a block for each tile of scores.
+  const dim3 grid(ceil_div(k.rows, kTile), ceil_div(q.rows, kTile), q.heads);
+  tiled_scores_kernel<<<grid, dim3(kTile, kTile), 0, stream>>>(q, k, mask, scale, scores);
+  // END SOLUTION
+}
+
+LADDER_BIND(tiled_scores)

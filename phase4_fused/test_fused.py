@@ -1,0 +1,138 @@
+"""Both fused kernels are graded on their results, and on what the emulator sees them do."""
+
+from functools import partial
+
+import pytest
+import torch
+
+import phase1_baseline
+import phase4_fused
+from utils import emulator
+from utils.cards import acting_as
+from utils.testing.attention import AttentionContract
+from utils.testing.attention_cases import MASKED_CASES, UNMASKED_CASES, Case
+from utils.testing.fp32_attention import Fp32OperatorContract
+
+CPU = torch.device("cpu")
+COUNTED = Case("counted", queries=128, keys=192, head_dim=64)
+COUNTED_PRODUCTS = 2 * 128 * 192 * 64  # the multiply-adds of both matrix products
+
+
+def check_rung(rung, case, device):
+    case.check(partial(phase4_fused.attention, rung=rung), phase1_baseline.attention, device)
+
+
+def launches_of(rung, case):
+    with emulator.counting() as launches:
+        check_rung(rung, case, CPU)
+    return launches
+
+
+def graded(points):
+    rungs = [
+        pytest.param(rung, marks=pytest.mark.exercise(f"fused_{rung}", points=points))
+        for rung in ("plain", "tuned")
+    ]
+    return pytest.mark.parametrize("rung", rungs)
+
+
+@graded(points=6)
+@pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
+def test_attention(rung, case, device):
+    check_rung(rung, case, device)
+
+
+@graded(points=4)
+@pytest.mark.parametrize("case", MASKED_CASES, ids=str)
+def test_masked_attention(rung, case, device):
+    check_rung(rung, case, device)
+
+
+@graded(points=1)
+@pytest.mark.parametrize("head_dim", [32, 128])
+def test_other_head_sizes(rung, head_dim, device):
+    check_rung(rung, Case("wide", queries=19, head_dim=head_dim), device)
+
+
+@graded(points=4)
+@pytest.mark.emulator
+def test_the_scores_are_never_stored(rung):
+    short, long = (
+        launches_of(rung, Case("counted", queries=16, keys=keys, head_dim=32))
+        for keys in (256, 1024)
+    )
+    assert len(long) == 1, f"One kernel should do it all, not {len(long)}."
+    stored, output = long[0].global_store_bytes, 4 * 16 * 32
+    assert stored <= 2 * output, f"The kernel stores {stored} bytes for an output of {output}."
+    assert long[0].shared_bytes == short[0].shared_bytes, (
+        "Shared memory grows with the number of keys: keep only one tile's scores."
+    )
+
+
+@pytest.mark.emulator
+@pytest.mark.exercise("fused_tuned", points=5)
+def test_tuned_kernel_works_from_registers():
+    counts = emulator.total(launches_of("tuned", COUNTED))
+    from_global = counts["global_load_bytes"] / COUNTED_PRODUCTS
+    assert from_global <= 0.2, (
+        f"A multiply-add costs {from_global:.2f} bytes of global loads: "
+        "share each tile of K and V among at least 32 queries."
+    )
+    from_shared = counts["shared_requests"] / (COUNTED_PRODUCTS / 32)
+    assert from_shared <= 0.3, (
+        f"A multiply-add costs {from_shared:.2f} accesses to shared memory: "
+        "block both products in registers, and read 16 bytes at a time."
+    )
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("rung", ["plain", "tuned"])
+def test_causal_attention_skips_hidden_tiles(rung):
+    full, causal = (
+        launches_of(rung, Case("few", queries=8, keys=512, head_dim=32, is_causal=is_causal))[0]
+        for is_causal in (False, True)
+    )
+    assert causal.global_load_bytes < full.global_load_bytes / 2
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("head_dim", [32, 64, 128])
+def test_the_larger_tiles_of_a_larger_card(head_dim):
+    with acting_as("rtx3090"):
+        check_rung("tuned", Case("large", keys=141, head_dim=head_dim, is_causal=True), CPU)
+        check_rung("tuned", Case("large", keys=141, head_dim=head_dim), CPU)
+
+
+def test_wide_heads_go_to_the_plain_kernel(device):
+    wide = Case("wide", queries=3, keys=5, head_dim=129)
+    check_rung(None, wide, device)
+    with pytest.raises(ValueError, match="'tuned' takes head sizes up to 128"):
+        check_rung("tuned", wide, device)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("rung", ["plain", "tuned"])
+def test_only_the_output_is_allocated(rung, device):
+    q, k, v = torch.randn(3, 1, 2, 1024, 64, device=device)
+    torch.cuda.reset_peak_memory_stats(device)
+    before = torch.cuda.memory_allocated(device)
+    out = phase4_fused.attention(q, k, v, is_causal=True, rung=rung)
+    assert torch.cuda.max_memory_allocated(device) - before == out.nbytes
+
+
+class TestPlain(AttentionContract):
+    attention = staticmethod(phase4_fused.attention)
+    reference = staticmethod(phase1_baseline.attention)
+    rung = "plain"
+
+
+class TestTuned(TestPlain):
+    rung = "tuned"
+    max_head_dim = 128
+
+
+class TestOperator(Fp32OperatorContract):
+    attention = staticmethod(phase4_fused.attention)
+    reference = staticmethod(phase1_baseline.attention)
+    rungs = phase4_fused.RUNGS
+    registered = torch.ops.phase4_fused.attention.default
