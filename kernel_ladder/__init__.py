@@ -8,4 +8,4 @@ __version__ = "0.1.0"
 
 # A wheel keeps the course inside this package, so that no `utils` lands in site-packages.
 if str(own_root()) not in sys.path:
-    sys.path.insert(0, str(own_root()))
+    sys.path.append(str(own_root()))

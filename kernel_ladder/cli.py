@@ -8,17 +8,18 @@ from typing import Annotated
 import typer
 
 from kernel_ladder import __version__
+from kernel_ladder.errors import CourseError
 from kernel_ladder.roots import course_root, own_root, use_course
 
 # Each name is a module of `kernel_ladder.commands`, and the function or Typer group in it.
 PANELS = {
     "Climb the ladder": ("run", "check", "profile", "submit", "report", "doctor"),
     "Tools": ("evaluate", "emulate", "snn", "train"),
-    "Teach the course": ("init", "grade"),
+    "Teach the course": ("init", "grade", "autograder"),
 }
 _SHORT_NAMES = {"evaluate": "eval"}
 # These must never import code from a student's folder, even when they are started inside one.
-_INSTRUCTOR_COMMANDS = ("init", "grade")
+_INSTRUCTOR_COMMANDS = ("init", "grade", "autograder")
 
 
 def build_app() -> typer.Typer:
@@ -46,7 +47,7 @@ def main() -> None:
 
     try:
         build_app()(prog_name="ladder")
-    except (BuildError, LaunchError, NotWrittenYet, ToolchainError, OSError) as error:
+    except (BuildError, CourseError, LaunchError, NotWrittenYet, OSError, ToolchainError) as error:
         sys.exit(f"ladder: {error}")
 
 

@@ -1,20 +1,61 @@
-"""Runs one profile script: prints what it found, and saves the plots."""
+"""Runs one profile script: prints what it found, and saves its plots and `results.json`."""
 
+import argparse
+import json
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
+from utils.benchmark import default_device
+from utils.build.errors import BuildError, LaunchError, NotWrittenYet, ToolchainError
+from utils.checking import Mismatch
+from utils.machine import new_results
+from utils.plots import save_plots
 from utils.records import Section
+from utils.results import save_results
+from utils.tables import new_console, print_section
 
 Profile = Callable[[torch.device, Path], Section]
+# Their messages say all there is to say, so they are shown without a traceback.
+KERNEL_FAULTS = (BuildError, LaunchError, Mismatch, NotWrittenYet)
+
+
+def take_profile(profile: Profile, device: torch.device, out: Path) -> Section:
+    """Calls a script's `profile` on the same seed every time. `out` takes its other files."""
+    out.mkdir(parents=True, exist_ok=True)
+    torch.manual_seed(0)
+    section = profile(device, out)
+    json.dumps(section.data)  # Fails here, and not when the whole run is saved.
+    return section
+
+
+def show_profile(profile: Profile, out: Path, emulator: bool = False) -> None:
+    device = torch.device("cpu") if emulator else default_device()
+    results = new_results(device)
+    section = take_profile(profile, device, out)
+    results.sections.append(section)
+    save_results(results, out / "results.json")
+    console = new_console()
+    print_section(section, console)
+    plots = save_plots(section, out, section.data.get("ceilings"))
+    names = ", ".join(["results.json", *(plot.name for plot in plots)])
+    console.print(f"On the {results.device}. Saved in {out}: {names}", soft_wrap=True)
 
 
 def run_profile(profile: Profile, script: str) -> None:
-    """The `__main__` of a profile script. Its files go to `results/` beside it."""
-    out = Path(script).resolve().parent / "results"
-    out.mkdir(exist_ok=True)
-    section = profile(torch.device("cuda" if torch.cuda.is_available() else "cpu"), out)
-    for record in section.records:
-        print(record.operator, record.shape_text, record.variant, record.time_ms or record.counts)
-    print(*section.targets, *section.notes, sep="\n")
+    """The `__main__` of a profile script."""
+    parser = argparse.ArgumentParser(description=sys.modules[profile.__module__].__doc__)
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path(script).resolve().parent / "results",
+        help="the folder for the plots; by default results/ beside this script",
+    )
+    parser.add_argument("--emulator", action="store_true", help="count work even if there is a GPU")
+    arguments = parser.parse_args()
+    try:
+        show_profile(profile, arguments.out, arguments.emulator)
+    except (*KERNEL_FAULTS, ToolchainError) as error:
+        sys.exit(str(error))

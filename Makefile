@@ -1,0 +1,47 @@
+# `make run` and `make test` need only Python 3.10 or later and g++ or clang++.
+# Options go in ARGS: make run ARGS="--only 3", make test ARGS="phase3_tiled -x".
+
+PYTHON ?= python3
+VENV ?= .venv
+# A new environment gets the release that CI tests. Any from 2.10 on will do.
+TORCH ?= torch==2.13.0
+# Each worker holds its own PyTorch and CUDA context, so more than a few gain nothing.
+WORKERS ?= -n auto --maxprocesses 4 --dist loadfile
+
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+CUDA_SOURCES = $(shell git ls-files '*.cu' '*.cuh' '*.cpp' '*.h')
+
+.PHONY: run test install lint format
+
+run: $(READY)
+	"$(BIN)/python" -m kernel_ladder run $(ARGS)
+
+test: $(READY)
+	"$(BIN)/python" -m pytest $(WORKERS) $(ARGS)
+
+install: $(READY)
+
+lint: $(READY)-to-lint
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/clang-format" --dry-run --Werror $(CUDA_SOURCES)
+	"$(BIN)/mypy"
+
+format: $(READY)-to-lint
+	"$(BIN)/ruff" check --fix-only .
+	"$(BIN)/ruff" format .
+	"$(BIN)/clang-format" -i $(CUDA_SOURCES)
+
+$(READY): requirements.txt pyproject.toml
+	test -x "$(BIN)/pip" || "$(PYTHON)" -m venv "$(VENV)"
+	"$(BIN)/python" -m pip -qq show torch || "$(BIN)/python" -m pip install "$(TORCH)" \
+		|| echo "There is no $(TORCH) for this Python, so pip will choose a release."
+	"$(BIN)/python" -m pip install --quiet --requirement requirements.txt
+	"$(BIN)/python" -m pip install --quiet --no-deps --editable .
+	"$(BIN)/python" -m kernel_ladder.toolkit
+	touch "$@"
+
+$(READY)-to-lint: $(READY)
+	"$(BIN)/python" -m pip install --quiet --editable ".[lint]"
+	touch "$@"

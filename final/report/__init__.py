@@ -1,0 +1,1 @@
+"""Turns a results file into an account: `report.html`, and the figures in the docs."""

@@ -1,0 +1,185 @@
+"""The chapters of an account of one run. A chapter whose data is missing yields nothing."""
+
+from collections.abc import Iterator
+
+from final.report import ladder, sentences
+from final.report.blocks import Block, Chart, Folded, Heading, Headlines, Notice, Paragraph
+from final.report.sentences import count, listing
+from utils import plots, timing
+from utils.comparisons import Comparison, comparisons, precision
+from utils.plot_style import phase_colour
+from utils.records import Section, geometric_mean
+from utils.results import Results
+from utils.tables import Table, comparison_table, error_text, extra_tables, ratio, targets_table
+
+# The ratios that open the account: (section, operator, peer, caption).
+_HEADLINES = (
+    ("phase5_complete.flash_attention", "attention", "cuDNN", "cuDNN's speed on attention"),
+    ("final.transformer", "transformer", "PyTorch FP32", "FP32 PyTorch's on the Transformer"),
+    ("final.snn", "snn", "PyTorch", "PyTorch's on the spiking network"),
+)
+
+
+def failures(results: Results) -> Iterator[Block]:
+    for failure in results.failures:
+        text = f"**{failure.name} failed**, so its figures are missing here."
+        yield Notice(text, failure.message, alarming=True)
+
+
+def headlines(results: Results) -> Iterator[Block]:
+    figures = []
+    times = [step.ms for step in ladder.steps_of(results) if step.ours]
+    if len(times) > 1:
+        figures.append((ratio(max(times) / min(times)), "from the first attention to the last"))
+    for name, operator, peer, caption in _HEADLINES:
+        records = [each for part in results.sections if part.name == name for each in part.records]
+        for comparison in comparisons(each for each in records if each.operator == operator):
+            if ratios := [speedup for _, speedup in comparison.speedups_over(peer)]:
+                over = f", geometric mean of {len(ratios)} cases" * (len(ratios) > 1)
+                figures.append((ratio(geometric_mean(ratios)), caption + over))
+    if targets := [target for section in results.sections for target in section.targets]:
+        figures.append((f"{sum(each.met for each in targets)} of {len(targets)}", "targets met"))
+    if figures:
+        yield Headlines(figures)
+
+
+def climb(results: Results) -> Iterator[Block]:
+    if results.on_gpu:
+        yield from _under(Heading("The climb"), ladder.timed_climb(results))
+    else:
+        yield from _under(Heading("The climb, in bytes"), ladder.counted_climb(results))
+
+
+def roofline(results: Results) -> Iterator[Block]:
+    ceilings = results.ceilings
+    if not ceilings:
+        return
+    steps = ladder.steps_of(results)
+    points = [
+        plots.Point(step.label, step.colour, step.record)
+        for step in steps
+        if step.ours or step.record.variant == "PyTorch"
+    ]
+    for section in results.sections:
+        if all(step.section != section.name for step in steps):
+            points += _best_of_each_operator(section)
+    if not points:
+        return
+    shares = {point.label: sentences.share_of_roof(point.record, ceilings) for point in points}
+    near = [label for label, share in shares.items() if share >= 0.75]
+    furthest = min(shares, key=lambda label: shares[label])
+    sentence = (
+        "The roofs are measured on this card: a large copy, and a large matrix product in each "
+        f"precision. **{len(near)} of the {len(points)} points reach three quarters of theirs.** "
+        f'The furthest below is "{furthest}", at {shares[furthest]:.1%}. A point counts only the '
+        "bytes that must move, so attention's rungs stand above each other, and traffic that a "
+        "kernel wastes shows as height that it lacks."
+    )
+    yield Heading("The roofline")
+    title = f"Every phase on the {results.device}'s roofline"
+    yield Chart("roofline", sentence, plots.roofline(points, ceilings, title))
+
+
+def targets(results: Results) -> Iterator[Block]:
+    every = [target for section in results.sections for target in section.targets]
+    met = [target for target in every if target.met]
+    missed = [target for target in every if not target.met]
+    if not every:
+        return
+    yield Heading("Targets")
+    elsewhere = "" if "H100" in results.device else " They are set for an H100."
+    yield Paragraph(f"**{len(met)} of {count(len(every), 'target')} met.**{elsewhere}")
+    yield targets_table([*missed, *met], title="")
+
+
+def sections(results: Results) -> Iterator[Block]:
+    heading = Heading("Phase by phase" if results.on_gpu else "Phase by phase, on the emulator")
+    parts = (block for section in results.sections for block in _section(section, results))
+    yield from _under(heading, parts)
+
+
+def errors(results: Results) -> Iterator[Block]:
+    worst: dict[tuple[str, str], dict[str, float]] = {}
+    for section in results.sections:
+        for record in section.records:
+            if record.error is not None:
+                by_dtype = worst.setdefault((section.title, record.operator), {})
+                by_dtype[record.dtype] = max(by_dtype.get(record.dtype, 0.0), record.error)
+    if not worst:
+        return
+    checked = sum(each.error is not None for part in results.sections for each in part.records)
+    dtypes = sorted({dtype for by_dtype in worst.values() for dtype in by_dtype}, reverse=True)
+    yield Heading("Errors" if results.on_gpu else "Errors on the emulator")
+    yield Paragraph(
+        f"{count(checked, 'output')} passed a check before being measured. A kernel may differ "
+        "from FP64 by twice as much as plain PyTorch does in the same precision, plus a few units "
+        "in the last place; in FP32 that floor grows with the square root of the sum's length. "
+        "The table has the largest absolute difference over all shapes and rungs, so it grows "
+        "with the size of the outputs."
+    )
+    rows = [[*key, *(error_text(by.get(dtype)) for dtype in dtypes)] for key, by in worst.items()]
+    yield Table("", ["section", "operator", *map(precision, dtypes)], rows)
+
+
+def method(results: Results) -> Iterator[Block]:
+    if results.on_gpu:
+        yield Heading("Method and machine")
+        rounded = any(record.tf32 for section in results.sections for record in section.records)
+        yield Paragraph(
+            "Operators are timed between CUDA events after warm-up, on random data, with the L2 "
+            "cache flushed before each call. Models are timed by the host's clock around one "
+            "synchronised call. Our kernels and their peers take turns in shuffled order in one "
+            f"process. A time is the median of {timing.MIN_SAMPLES} to {timing.MAX_SAMPLES} calls, "
+            "and its spread is their interquartile range. "
+            + ("Some records allow TF32, and say so." if rounded else "TF32 is off on both sides.")
+            + " A floor is a peer that does only part of the work, such as a plain copy."
+        )
+    else:
+        yield Heading("This machine")
+        yield Paragraph(
+            "The emulator runs the unchanged CUDA source on the CPU. Its loads and stores are the "
+            "bytes that the threads ask for, before any cache. Its own speed means nothing, and is "
+            "never shown."
+        )
+    facts = results.machine | {"Commit": results.commit, "Date": results.date}
+    yield Table("", ["", ""], list(facts.items()))
+
+
+def _under(heading: Heading, blocks: Iterator[Block]) -> list[Block]:
+    body = list(blocks)
+    return [heading, *body] if body else []
+
+
+def _best_of_each_operator(section: Section) -> Iterator[plots.Point]:
+    for comparison in comparisons(section.records):
+        leaders = [best for trial in comparison.trials if (best := trial.fastest("ours"))]
+        if leaders and (best := max(leaders, key=comparison.rate)).bytes and best.flops:
+            label = f"{comparison.operator}, {precision(best.dtype)}"
+            yield plots.Point(label, phase_colour(section.name), best)
+
+
+def _section(section: Section, results: Results) -> Iterator[Block]:
+    compared, extras = comparisons(section.records), extra_tables(section)
+    yield Heading(section.title, level=3)
+    if not (compared or extras or section.notes):
+        yield Paragraph("No kernel of this section is written yet.")
+    if results.on_gpu:
+        for comparison in compared:
+            yield from _charts(section, comparison, results)
+    if peaks := section.data.get("peak_memory"):
+        name = plots.file_stem(f"{section.name} memory")
+        yield Chart(name, sentences.about_memory(peaks), plots.peak_memory(peaks))
+    yield from map(Paragraph, section.notes)
+    yield from extras
+    tables = [comparison_table(comparison) for comparison in compared]
+    if results.on_gpu and tables:
+        operators = listing([comparison.operator for comparison in compared])
+        yield Folded(f"Every time: {operators}", tables)
+    else:
+        yield from tables
+
+
+def _charts(section: Section, comparison: Comparison, results: Results) -> Iterator[Block]:
+    for plot in plots.comparison_plots(comparison):
+        name = plots.file_stem(f"{section.name.rpartition('.')[2]} {plot.name}")
+        yield Chart(name, sentences.about(plot.shows, results.ceilings), plot.figure)

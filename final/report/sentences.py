@@ -1,0 +1,104 @@
+"""What a chart shows, in words that are computed from its records. A loss is said as plainly."""
+
+from collections.abc import Mapping, Sequence
+
+from utils.comparisons import Comparison, is_floor, milliseconds, traffic
+from utils.records import Record, geometric_mean
+from utils.tables import figure, ratio, size
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def about(comparison: Comparison, ceilings: Mapping[str, float] | None) -> str:
+    if not comparison.timed:
+        return _about_counts(comparison)
+    leaders = [best for trial in comparison.trials if (best := trial.fastest("ours"))]
+    if not leaders:
+        return _about_peers_alone(comparison)
+    parts = _pace(comparison, leaders, ceilings), _against_peers(comparison), _losses(comparison)
+    return " ".join(filter(None, parts))
+
+
+def about_memory(peaks: Mapping[str, Mapping[str, float]]) -> str:
+    length = max((length for series in peaks.values() for length in series), key=int)
+    amounts = [
+        f"{name} {size(series[length])}" for name, series in peaks.items() if length in series
+    ]
+    return f"What one call allocates at N = {int(length):,}: {listing(amounts)}."
+
+
+def share_of_roof(record: Record, ceilings: Mapping[str, float]) -> float:
+    """The record's speed over the most that the card's memory or arithmetic allows."""
+    arithmetic = ceilings["fp32_flops" if record.dtype == "float32" else "fp16_flops"]
+    least_seconds = max(record.flops / arithmetic, record.bytes / ceilings["bytes_per_second"])
+    return 1e3 * least_seconds / milliseconds(record)
+
+
+def _pace(
+    comparison: Comparison, leaders: list[Record], ceilings: Mapping[str, float] | None
+) -> str:
+    peak = max(leaders, key=comparison.rate)
+    names = [f"`{name}`" for name in dict.fromkeys(best.variant for best in leaders)]
+    who = names[0] if len(names) == 1 else f"Our fastest rung on each case ({', '.join(names)})"
+    rate = f"{figure(comparison.rate(peak))} {comparison.rate_unit}"
+    if len(leaders) == 1:
+        pace = f"{who} takes {figure(peak.time_ms)} ms, which is {rate}"
+    else:
+        pace = f"{who} reaches up to {rate}"
+    if ceilings:
+        pace += f", {share_of_roof(peak, ceilings):.0%} of the measured roof"
+    return f"{pace}."
+
+
+def _against_peers(comparison: Comparison) -> str:
+    ratios = []
+    for peer in comparison.variants("peer"):
+        if speedups := [speedup for _, speedup in comparison.speedups_over(peer)]:
+            partly = f" ({count(len(speedups), 'case')})" * (len(speedups) < len(comparison.trials))
+            floor = " (a floor)" * is_floor(peer)
+            ratios.append(f"**{ratio(geometric_mean(speedups))}** {peer}'s{floor}{partly}")
+    if not ratios:
+        return ""
+    cases = len(comparison.trials)
+    opening = "Its speed is" if cases == 1 else f"Over {cases} cases, its geometric mean speed is"
+    return f"{opening} {listing(ratios)}."
+
+
+def _losses(comparison: Comparison) -> str:
+    contests = [
+        (milliseconds(peer) / milliseconds(ours), peer.variant, trial)
+        for trial in comparison.trials
+        if (ours := trial.fastest("ours")) and (peer := trial.fastest("peer"))
+    ]
+    lost = [contest for contest in contests if round(contest[0], 2) < 1]
+    if len(contests) < 2:
+        return ""
+    if not lost:
+        return "No peer is faster on any of them."
+    worst, peer_name, trial = min(lost, key=lambda contest: contest[0])
+    return (
+        f"A peer is faster on {len(lost)} of them; the worst is {ratio(worst)} "
+        f"{peer_name}'s speed, at {comparison.label(trial)}."
+    )
+
+
+def _about_peers_alone(comparison: Comparison) -> str:
+    fastest = max(comparison.records, key=comparison.rate)
+    return (
+        f"The fastest is {fastest.variant}, at {figure(comparison.rate(fastest))} "
+        f"{comparison.rate_unit} ({figure(fastest.time_ms)} ms)."
+    )
+
+
+def _about_counts(comparison: Comparison) -> str:
+    least = min((each for each in comparison.records if traffic(each)), key=traffic)
+    return (
+        f"`{least.variant}` asks global memory for {size(traffic(least))}; "
+        f"its inputs and output come to {size(least.bytes)}."
+    )

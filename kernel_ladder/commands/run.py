@@ -1,0 +1,59 @@
+"""`ladder run`: the whole course on this machine, from the build to the report."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def run(
+    out: Annotated[
+        Path, typer.Option(file_okay=False, help="The folder for the results and the report.")
+    ] = Path("results"),
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SECTION", help="Just this one, such as 3 or gemm. Can be repeated."),
+    ] = None,
+    emulator: Annotated[
+        bool, typer.Option("--emulator", help="Use the emulator even if there is a GPU.")
+    ] = False,
+    timeout: Annotated[
+        float, typer.Option(min=1, metavar="SECONDS", help="Give up on a step after this long.")
+    ] = 900,
+) -> None:
+    """Build, check and profile every phase, then write results.json and report.html."""
+    from kernel_ladder.commands.report import write_report
+    from kernel_ladder.pipeline.runner import Run
+    from kernel_ladder.pipeline.scripts import find_scripts
+    from kernel_ladder.roots import course_root
+    from utils.plots import save_plots
+    from utils.tables import new_console
+
+    try:
+        scripts = find_scripts(course_root(), only or ())
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--only") from None
+    out, console = out.resolve(), new_console()
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        results = Run(course_root(), out, timeout, console).perform(scripts, emulator)
+    except KeyboardInterrupt:
+        console.print(f"Interrupted. The sections that finished are in {out}.", soft_wrap=True)
+        raise
+
+    console.rule("Summary", align="left")
+    checked = sum(each.error is not None for part in results.sections for each in part.records)
+    console.print(
+        f"{len(results.sections)} of {len(scripts)} sections ran, "
+        f"and {checked} outputs passed their check."
+    )
+    if targets := [target for section in results.sections for target in section.targets]:
+        console.print(f"{sum(target.met for target in targets)} of {len(targets)} targets are met.")
+    for failure in results.failures:
+        console.print(f"Failed: {failure.name}", style="red")
+    console.print(f"Results: {out / 'results.json'}", soft_wrap=True)
+    with console.status("Drawing"):
+        for section in results.sections:
+            save_plots(section, out / section.name, results.ceilings)
+    write_report(out / "results.json", None, out / "report.html", console)
+    raise typer.Exit(1 if results.failures else 0)

@@ -1,0 +1,1 @@
+"""`ladder run`: finds the profile scripts, and takes each through its steps in a fresh process."""

@@ -1,0 +1,86 @@
+"""How every chart looks, and how one becomes a file."""
+
+import io
+import itertools
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import matplotlib
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+INK, FAINT_INK, PEER_GREY = "#1f2933", "#616e7c", "#a7b0ba"
+# Our kernels are cool and the peers warm or grey, so that whose is whose needs no legend.
+OURS = ("#1552b0", "#2f9fd8", "#17a085", "#8a63d2", "#8fd0c0", "#b9a6ea")
+PEERS = ("#e08a1e", "#7b8794", "#c8503c", "#c3cad2", "#8c6239", "#e6c15a", "#3e4c59")
+PHASES = {
+    "phase1": "#7b8794",
+    "phase2": "#7cc4e8",
+    "phase3": "#17a085",
+    "phase4": "#8a63d2",
+    "phase5": "#1552b0",
+    "final": "#c8503c",
+}
+MARKERS = "osD^vP*X<>"
+WIDTH_INCHES = 9.0
+
+_STYLE: Any = {
+    "font.size": 10.5,
+    "text.color": INK,
+    "text.parse_math": False,
+    "axes.titlesize": 11.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.labelcolor": FAINT_INK,
+    "axes.edgecolor": PEER_GREY,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "xtick.color": PEER_GREY,
+    "ytick.color": PEER_GREY,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "grid.color": "#e7eaee",
+    "legend.frameon": False,
+    "legend.fontsize": 10,
+    "figure.constrained_layout.use": True,
+    "savefig.dpi": 150,
+    "svg.hashsalt": "kernel-ladder",  # The same data gives the same file.
+}
+
+
+def styled() -> Any:
+    """A decorator for functions that draw. It leaves the caller's own matplotlib settings alone."""
+    return matplotlib.rc_context(_STYLE)
+
+
+def new_figure(height_inches: float, title: str) -> Figure:
+    figure = Figure(figsize=(WIDTH_INCHES, height_inches))
+    figure.suptitle(title, x=0.008, ha="left", fontsize=12, fontweight="bold")
+    return figure
+
+
+def phase_colour(section: str) -> str:
+    return next((colour for name, colour in PHASES.items() if section.startswith(name)), INK)
+
+
+def variant_colours(ours: Sequence[str], peers: Sequence[str]) -> dict[str, str]:
+    pairs = [zip(peers, itertools.cycle(PEERS)), zip(ours, itertools.cycle(OURS))]
+    return dict(itertools.chain(*pairs))
+
+
+def plain_log_ticks(axis: Axis, suffix: str = "", most_decades: int = 3) -> None:
+    """Labels a logarithmic axis 0.1, 1, 10, with 2 and 5 between where there is room."""
+    low, high = axis.get_view_interval()
+    steps = (1, 2, 5) if high / low < 10**most_decades else (1,)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=30))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}{suffix}"))
+    axis.set_minor_locator(NullLocator())
+
+
+def render(figure: Figure, kind: Literal["png", "svg"]) -> bytes:
+    file = io.BytesIO()
+    with styled():
+        figure.savefig(file, format=kind, metadata={"Date": None, "Creator": None})
+    return file.getvalue()

@@ -1,0 +1,91 @@
+"""`results.json`: everything that one run measured, and where and when it did."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from utils.files import write_atomically
+from utils.records import Record, Section, Target
+
+# Raise this when an older file would be misread. A new field with a default needs no new version.
+FORMAT_VERSION = 1
+EMULATOR = "emulator"
+
+
+class UnreadableResults(ValueError):
+    """A file is no `results.json`, or one of another format version."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    name: str  # the section, or the source file that did not build
+    message: str
+
+
+@dataclass
+class Results:
+    device: str  # the card's name, or EMULATOR
+    commit: str
+    created: str  # ISO 8601, in UTC
+    machine: dict[str, str]  # as a reader wants it: {"PyTorch": "2.11.0", ...}
+    sections: list[Section] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)  # how long each step took
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device != EMULATOR
+
+    @property
+    def date(self) -> str:
+        return self.created.partition("T")[0]
+
+    @property
+    def ceilings(self) -> dict[str, float] | None:
+        """The card's measured peaks: bytes_per_second, fp32_flops and fp16_flops."""
+        found = (section.data.get("ceilings") for section in self.sections)
+        return next(filter(None, found), None) if self.on_gpu else None
+
+
+def save_results(results: Results, path: Path) -> None:
+    document = {"format_version": FORMAT_VERSION, **dataclasses.asdict(results)}
+    write_atomically(path, json.dumps(document, indent=1) + "\n")
+
+
+def load_results(path: Path) -> Results:
+    """Reads a `results.json`, or the one inside the folder `path`."""
+    if path.is_dir():
+        path /= "results.json"
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise UnreadableResults(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise UnreadableResults(f"{path} is not JSON: {error}.") from None
+    if not isinstance(document, dict) or "format_version" not in document:
+        raise UnreadableResults(f"{path} has no format_version, so `ladder run` did not write it.")
+    if document["format_version"] != FORMAT_VERSION:
+        raise UnreadableResults(
+            f"{path} has format version {document['format_version']}, and this Kernel Ladder "
+            f"reads version {FORMAT_VERSION}. Render it with the release that wrote it."
+        )
+    try:
+        sections = [_section(section) for section in document.get("sections", [])]
+        failures = [_build(Failure, failure) for failure in document.get("failures", [])]
+        return _build(Results, document | {"sections": sections, "failures": failures})
+    except (TypeError, AttributeError) as error:
+        raise UnreadableResults(f"{path} is damaged: {error}.") from None
+
+
+def _section(fields: dict[str, Any]) -> Section:
+    records = [_build(Record, record) for record in fields.get("records", [])]
+    targets = [_build(Target, target) for target in fields.get("targets", [])]
+    return _build(Section, fields | {"records": records, "targets": targets})
+
+
+def _build(kind: Any, fields: dict[str, Any]) -> Any:
+    """A dataclass from the fields that it knows. A later release may have added others."""
+    known = {field.name for field in dataclasses.fields(kind)}
+    return kind(**{name: value for name, value in fields.items() if name in known})

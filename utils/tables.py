@@ -1,0 +1,209 @@
+"""A section's figures as tables, for the terminal, the report and the docs alike."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+
+from utils.comparisons import (
+    Comparison,
+    Trial,
+    comparisons,
+    counted_intensity,
+    is_floor,
+    milliseconds,
+)
+from utils.records import Record, Section, Target
+
+_TRIALS_IN_FULL = 6  # With more, a trial gets one row and a variant one column.
+_WIDTH_OF_A_LOG = 160
+NOTHING = "-"
+COUNT_COLUMNS = ("loads", "stores", "sectors / request", "bank conflicts", "barriers", "MMAs")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def is_numeric(self, column: int) -> bool:
+        cells = [row[column] for row in self.rows if row[column] not in ("", NOTHING)]
+        return all(cell.lstrip("+-±≥≤ ")[:1].isdigit() and len(cell) < 20 for cell in cells)
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits, and no exponent: 0.0192, 14.3, 2,870."""
+    if value is None:
+        return NOTHING
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    rounded = float(f"{value:.3g}")
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
+
+
+def ratio(value: float) -> str:
+    return f"{value:.2f}x" if value < 10 else f"{figure(value)}x"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:.0f} B" if unit == "B" else f"{figure(count)} {unit}"
+        count /= 1024
+    return f"{figure(count)} GiB"
+
+
+def error_text(error: float | None) -> str:
+    return NOTHING if error is None else f"{error:.1e}" if error else "0"
+
+
+def count_cells(counts: Mapping[str, int]) -> list[str]:
+    """The emulator's counts under `COUNT_COLUMNS`. Loads and stores are global memory's."""
+    if not counts:
+        return [NOTHING] * len(COUNT_COLUMNS)
+    requests = counts["global_load_requests"] + counts["global_store_requests"]
+    sectors = counts["global_load_sectors"] + counts["global_store_sectors"]
+    return [
+        size(counts["global_load_bytes"]),
+        size(counts["global_store_bytes"]),
+        f"{sectors / requests:.1f}" if requests else NOTHING,
+        *(f"{counts[name]:,}" for name in ("bank_conflicts", "barriers", "tensor_core_ops")),
+    ]
+
+
+def comparison_table(comparison: Comparison) -> Table:
+    if not comparison.timed:
+        return _table_of_counts(comparison)
+    if len(comparison.trials) > _TRIALS_IN_FULL:
+        return _table_of_times(comparison)
+    columns = ["ms", "spread", comparison.rate_unit, "over best peer", "error"]
+
+    def cells(trial: Trial, record: Record) -> list[str]:
+        time = milliseconds(record)
+        return [
+            figure(time),
+            f"{(record.spread_ms or 0) / time:.1%}",
+            figure(comparison.rate(record)),
+            _over_best_peer(trial, record) if record.role == "ours" else _kind_of_peer(record),
+            error_text(record.error),
+        ]
+
+    rows = [[cells(trial, each) for each in trial.records.values()] for trial in comparison.trials]
+    return _by_variant(comparison, columns, rows)
+
+
+def targets_table(targets: Iterable[Target], title: str = "Targets") -> Table:
+    def amount(value: float, unit: str) -> str:
+        if unit == "x":
+            return ratio(value)
+        return f"{f'{value:,.0f}' if value == int(value) else figure(value)} {unit.strip()}".strip()
+
+    rows = [
+        [
+            target.what,
+            f"{'≥' if target.higher_is_better else '≤'} {amount(target.goal, target.unit)}",
+            amount(target.measured, target.unit),
+            "met" if target.met else "missed",
+        ]
+        for target in targets
+    ]
+    return Table(title, ["what", "goal", "measured", "verdict"], rows)
+
+
+def extra_tables(section: Section) -> list[Table]:
+    """The tables that a profile script put in `section.data["tables"]`."""
+
+    def text(cell: object) -> str:
+        if isinstance(cell, float) or cell is None:
+            return figure(cell)
+        return f"{cell:,}" if type(cell) is int else str(cell)
+
+    return [
+        Table(table["title"], table["columns"], [[*map(text, row)] for row in table["rows"]])
+        for table in section.data.get("tables", [])
+    ]
+
+
+def new_console() -> Console:
+    """Prints text as it is, brackets and all, and does not squeeze tables into a log file."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = _WIDTH_OF_A_LOG
+    return console
+
+
+def print_table(table: Table, console: Console) -> None:
+    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, column in enumerate(table.columns):
+        drawn.add_column(
+            column, justify="right" if table.is_numeric(index) else "left", overflow="fold"
+        )
+    for row in table.rows:
+        drawn.add_row(*row)
+    console.print(table.title, style="bold")
+    console.print(drawn, "")
+
+
+def print_section(section: Section, console: Console) -> None:
+    console.rule(section.title, align="left")
+    tables = [*map(comparison_table, comparisons(section.records)), *extra_tables(section)]
+    if section.targets:
+        tables.append(targets_table(section.targets))
+    for table in tables:
+        print_table(table, console)
+    for note in section.notes:
+        console.print(note)
+    if not tables and not section.notes:
+        console.print("No kernel of this section is written yet.")
+
+
+def _over_best_peer(trial: Trial, record: Record | None) -> str:
+    peer = trial.fastest("peer")
+    return ratio(milliseconds(peer) / milliseconds(record)) if peer and record else NOTHING
+
+
+def _kind_of_peer(record: Record) -> str:
+    return "floor" if is_floor(record.variant) else "peer"
+
+
+def _by_variant(comparison: Comparison, columns: list[str], cells: list[list[list[str]]]) -> Table:
+    """One row for each variant of each trial. `cells` is indexed by trial, variant and column."""
+    several = len(comparison.trials) > 1
+    rows = [
+        [*(["" if index else comparison.label(trial)] if several else []), variant, *row]
+        for trial, trial_cells in zip(comparison.trials, cells, strict=True)
+        for index, (variant, row) in enumerate(zip(trial.records, trial_cells, strict=True))
+    ]
+    return Table(comparison.title, [*(["case"] if several else []), "variant", *columns], rows)
+
+
+def _table_of_times(comparison: Comparison) -> Table:
+    variants = comparison.variants()
+    rows = []
+    for trial in comparison.trials:
+        times = {variant: record.time_ms for variant, record in trial.records.items()}
+        best = trial.fastest("ours")
+        rate = figure(best and comparison.rate(best))
+        cells = [figure(times.get(variant)) for variant in variants]
+        rows.append([comparison.label(trial), *cells, rate, _over_best_peer(trial, best)])
+    columns = ["case", *variants, f"our {comparison.rate_unit}", "over best peer"]
+    return Table(f"{comparison.title} (ms)", columns, rows)
+
+
+def _table_of_counts(comparison: Comparison) -> Table:
+    rows = [
+        [
+            [
+                *count_cells(record.counts),
+                figure(counted_intensity(record)),
+                error_text(record.error),
+            ]
+            for record in trial.records.values()
+        ]
+        for trial in comparison.trials
+    ]
+    return _by_variant(comparison, [*COUNT_COLUMNS, "FLOP / byte", "error"], rows)
