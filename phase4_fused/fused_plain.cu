@@ -56,7 +56,8 @@ __global__ void fused_plain_kernel(Input q,  // [heads, queries, D]
                                    Output out) {  // [heads, queries, Dv]
   // BEGIN SOLUTION fused_plain: For each tile of keys: score them, give the scores to an
   //   OnlineSoftmax, rescale the output so far, and add the weighted values. Divide at the end.
-  __shared__ Row q_tile[kTileQueries], k_tile[kTileKeys];
+  __shared__ Row q_tile[kTileQueries];
+  __shared__ Row tile[kTileKeys];  // K and V take turns: at D = 256 both would not fit
   __shared__ float weights[kTileQueries][kTileKeys];
 
   const int lane = threadIdx.x, warp = threadIdx.y, head = blockIdx.y;
@@ -68,29 +69,28 @@ __global__ void fused_plain_kernel(Input q,  // [heads, queries, D]
   // The same bound for the whole block, because the loop holds barriers.
   const int end_of_keys = mask.end_of_keys(first_query + kTileQueries - 1, k.rows);
   for (int first_key = 0; first_key < end_of_keys; first_key += kTileKeys) {
-    load_rows(k_tile, kTileKeys, k, head, first_key);
-    __syncthreads();  // the tiles are whole before anyone reads them
+    load_rows(tile, kTileKeys, k, head, first_key);
+    __syncthreads();  // Q and K are whole
 
     float dot = 0.0f;
-    for (int d = 0; d < q.columns; ++d) dot += q_tile[warp][d] * k_tile[lane][d];
+    for (int d = 0; d < q.columns; ++d) dot += q_tile[warp][d] * tile[lane][d];
     const int key = first_key + lane;
     const bool exists = query < q.rows && key < k.rows;
     const auto [weight, rescale] =
         softmax.take(exists ? mask.apply(dot * scale, head, query, key) : kMinusInfinity);
     weights[warp][lane] = weight;
-    __syncthreads();  // the weights are whole, and everyone has finished with k_tile
+    __syncthreads();  // everyone has finished with K
 
-    // The lanes read along a row of v, which coalesces without help from shared memory.
-    const int tile_keys = min(kTileKeys, k.rows - first_key);
+    load_rows(tile, kTileKeys, v, head, first_key);
+    __syncthreads();  // V and the weights are whole
 #pragma unroll
     for (int i = 0; i < kLaneColumns; ++i) {
       const int column = lane + i * kWarpSize;
       if (column >= v.columns) break;
       sums[i] *= rescale;
-      for (int j = 0; j < tile_keys; ++j) {
-        sums[i] += weights[warp][j] * v(head, first_key + j, column);
-      }
+      for (int j = 0; j < kTileKeys; ++j) sums[i] += weights[warp][j] * tile[j][column];
     }
+    __syncthreads();  // everyone has finished with V
   }
 
   const float normaliser = softmax.sum == 0.0f ? 0.0f : 1.0f / softmax.sum;
