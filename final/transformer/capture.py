@@ -1,0 +1,43 @@
+"""One call of a function, captured as a CUDA graph and replayed on new inputs."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+
+
+@contextlib.contextmanager
+def recording(device: torch.device) -> Iterator[torch.cuda.CUDAGraph]:
+    """Kernels launched inside do not run. They enter the graph, with the addresses they were given.
+
+    Tensors made inside belong to the graph, and keep their addresses for as long as it lives.
+    """
+    graph = torch.cuda.CUDAGraph()
+    stream = torch.cuda.Stream(device)
+    # "thread_local" lets other threads, such as a data loader's, go on using the GPU meanwhile.
+    capture = torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local")
+    with torch.cuda.device(device), capture:
+        yield graph
+
+
+class CapturedCall:
+    """`function`, frozen for inputs of one shape. It must have run once, to build its kernels."""
+
+    def __init__(
+        self, function: Callable[..., torch.Tensor], examples: Sequence[torch.Tensor]
+    ) -> None:
+        # BEGIN SOLUTION graph_capture: Record one call of `function` with recording(). The examples
+        #   are the caller's, who may change or free them, so the graph cannot read those.
+        self._inputs = [example.clone() for example in examples]
+        with recording(examples[0].device) as self._graph:
+            self._output = function(*self._inputs)
+        # END SOLUTION
+
+    def replay(self, inputs: Sequence[torch.Tensor]) -> torch.Tensor:
+        """function(*inputs), in the graph's own tensor: the next replay overwrites it."""
+        # BEGIN SOLUTION graph_capture: Make the graph see `inputs`, run it, and return its output.
+        for static, fresh in zip(self._inputs, inputs, strict=True):
+            static.copy_(fresh)
+        self._graph.replay()
+        return self._output
+        # END SOLUTION

@@ -1,0 +1,47 @@
+"""Token and position embeddings, looked up and added in one kernel."""
+
+from pathlib import Path
+
+import torch
+
+from utils.build.launcher import Launcher
+from utils.operators import operator
+from utils.tensors import FLOATS, dense, new_output, require_tensors
+
+_EMBEDDING = Launcher(Path(__file__).with_suffix(".cu"))
+
+
+def embed(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+    """tokens[ids] + positions[:N], as [B, N, width], for ids [B, N].
+
+    An id outside the vocabulary gives a row of NaN. Raising an error instead would make the host
+    wait for the GPU in every call.
+    """
+    require_tensors((torch.int64, torch.int32), ids=ids)
+    require_tensors(FLOATS, tokens=tokens, positions=positions)
+    if ids.device != tokens.device:
+        raise ValueError(f"ids is on {ids.device}, but the embeddings are on {tokens.device}.")
+    if ids.dim() != 2:
+        raise ValueError(f"ids must be [batch, length], not {list(ids.shape)}.")
+    if tokens.dim() != 2 or positions.shape[1:] != tokens.shape[1:]:
+        raise ValueError(
+            "tokens and positions must be tables of one width, "
+            f"not {list(tokens.shape)} and {list(positions.shape)}."
+        )
+    if ids.shape[1] > len(positions):
+        raise ValueError(f"ids has length {ids.shape[1]}, but positions only {len(positions)}.")
+    return _embed(ids, tokens, positions)
+
+
+def _fake(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+    return tokens.new_empty((*ids.shape, tokens.shape[1]))
+
+
+@operator("final::embed", _fake)
+def _embed(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+    vocabulary, width = tokens.shape
+    x = new_output((*ids.shape, width), tokens)
+    if x.numel() > 0:
+        tensors = (dense(ids.long()), dense(tokens), dense(positions), x)
+        _EMBEDDING((*tensors, ids.numel(), ids.shape[1], vocabulary, width))
+    return x

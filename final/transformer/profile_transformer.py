@@ -1,0 +1,90 @@
+"""Times the optimized Transformer over a grid of sizes, against PyTorch at four levels of effort.
+
+Every time is the host's clock around one synchronised call, from ids on the GPU to logits there.
+"""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
+import itertools
+from functools import partial
+
+import torch
+
+from final.transformer.contenders import COMPILED, FP16, FP32, OURS, Contenders, Size
+from utils.benchmark import Workload, measure
+from utils.build.errors import NotWrittenYet
+from utils.checking import compare
+from utils.profiling import run_profile
+from utils.records import Record, Section, Target, geometric_mean, speedups
+from utils.timing import time_by_wall_clock
+
+SIZES = tuple(Size(hidden, layers) for hidden in (512, 768) for layers in (4, 6))
+SHAPES = tuple(itertools.product((1, 4, 8), (128, 256, 512)))
+# torch.compile takes seconds for each point, so it runs at three of them.
+COMPILED_SIZE, COMPILED_SHAPES = SIZES[0], ((1, 128), (4, 256), (8, 512))
+EMULATOR_SIZE, EMULATOR_SHAPE = Size(hidden=64, layers=1, ff=128, vocabulary=128), (1, 16)
+SECONDS_EACH, SECONDS_EACH_IF_COMPILED = 0.02, 0.1
+
+
+def profile(device: torch.device, out: Path) -> Section:
+    section = Section("final.transformer", "The optimized Transformer")
+    on_gpu = device.type == "cuda"
+    error_ratios = []
+    try:
+        for size in SIZES if on_gpu else (EMULATOR_SIZE,):
+            contenders = Contenders(size, device)
+            for shape in SHAPES if on_gpu else (EMULATOR_SHAPE,):
+                records, error_ratio = _measure(contenders, shape)
+                section.records += records
+                error_ratios.append(error_ratio)
+    except NotWrittenYet as unwritten:
+        section.notes.append(f"The Transformer is left out, as it needs what is {unwritten}.")
+        return section
+    if on_gpu:
+        section.targets = _targets(section.records, max(error_ratios))
+    return section
+
+
+def warm_up(device: torch.device) -> None:
+    """Fills torch.compile's cache."""
+    contenders = Contenders(COMPILED_SIZE, device)
+    with torch.no_grad():
+        for shape in COMPILED_SHAPES:
+            contenders.compiled(contenders.random_ids(shape))
+
+
+@torch.no_grad()
+def _measure(contenders: Contenders, shape: tuple[int, int]) -> tuple[list[Record], float]:
+    """The records of one point, and our largest error over that of PyTorch in FP16."""
+    size, ids = contenders.size, contenders.random_ids(shape)
+    contenders.ours(ids)
+    accuracy = compare(contenders.ours(ids), contenders.fp64(ids), contenders.fp16(ids))
+    compiled = size == COMPILED_SIZE and shape in COMPILED_SHAPES
+    sizes = {"B": shape[0], "N": shape[1], "hidden": size.hidden, "layers": size.layers}
+    flops, moved = size.flops(*shape), size.bytes(*shape)
+    seconds_each = SECONDS_EACH_IF_COMPILED if compiled else SECONDS_EACH
+    records = measure(
+        Workload("transformer", sizes, torch.float16, ids.device, flops, moved),
+        ours={OURS: partial(contenders.ours, ids)},
+        peers=contenders.peers(ids, compiled) if ids.is_cuda else {},
+        verify=lambda logits: accuracy.error,
+        timer=partial(time_by_wall_clock, seconds_each=seconds_each),
+    )
+    return records, accuracy.error / accuracy.plain_error
+
+
+def _targets(records: list[Record], error_ratio: float) -> list[Target]:
+    over_fp32, over_compiled = speedups(records, OURS, FP32), speedups(records, OURS, COMPILED)
+    return [
+        Target(f"Transformer over {FP32}, at the grid's worst point", min(over_fp32), 5),
+        Target(f"Transformer over {COMPILED}, geometric mean", geometric_mean(over_compiled), 1.15),
+        Target(f"Transformer over {COMPILED}, at its worst point", min(over_compiled), 1.0),
+        Target(f"Logits' error over that of {FP16}, at worst", error_ratio, 2, "x", False),
+    ]
+
+
+if __name__ == "__main__":
+    run_profile(profile, __file__)

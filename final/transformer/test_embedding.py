@@ -1,0 +1,74 @@
+import pytest
+import torch
+
+from final.transformer.embedding import embed
+from utils.checking import check
+from utils.tensors import FLOATS
+from utils.testing import contracts
+
+VOCABULARY = 23
+
+
+def reference(ids, tokens, positions):
+    return tokens[ids] + positions[: ids.shape[1]]
+
+
+def random_inputs(device, dtype=torch.float16, width=64):
+    tables = (torch.randn(rows, width).to(device, dtype) for rows in (VOCABULARY, 8))
+    return torch.randint(VOCABULARY, (3, 5)).to(device), *tables
+
+
+@pytest.mark.exercise("embedding", points=6)
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("width", [64, 21, 1027, 4104])
+def test_matches_pytorch(device, dtype, width):
+    check(embed, reference, *random_inputs(device, dtype, width))
+
+
+@pytest.mark.exercise("embedding", points=4)
+@pytest.mark.emulator  # where a stray read is reported, and harms no later test
+@pytest.mark.parametrize("unknown", [-1, VOCABULARY, 2**32 + 1])
+def test_an_unknown_id_gives_a_row_of_nan(device, unknown):
+    ids, tokens, positions = random_inputs(device)
+    wanted = reference(ids, tokens, positions)
+    ids[1, 2], wanted[1, 2] = unknown, torch.nan
+    torch.testing.assert_close(embed(ids, tokens, positions), wanted, equal_nan=True)
+
+
+def test_views_and_empty_input(device):
+    ids, tokens, positions = random_inputs(device)
+    for view in (ids.T, ids.int(), ids[:1].expand(2, -1), ids[:0], ids[:, :0]):
+        check(embed, reference, view, tokens[:, 1:], positions[1:, :-1])
+
+
+def test_bad_arguments_are_named(device):
+    ids, tokens, positions = random_inputs(device)
+    for error, message, inputs in [
+        (TypeError, "ids must be int64", (ids.float(), tokens, positions)),
+        (ValueError, "ids is on meta", (ids.to("meta"), tokens, positions)),
+        (ValueError, r"ids must be \[batch", (ids[0], tokens, positions)),
+        (ValueError, "tables of one width", (ids, tokens, positions[:, 1:])),
+        (ValueError, "positions only 4", (ids, tokens, positions[:4])),
+    ]:
+        with pytest.raises(error, match=message):
+            embed(*inputs)
+
+
+def with_tokens_first(tokens, ids, positions):
+    return embed(ids, tokens, positions)
+
+
+def test_is_a_well_behaved_torch_operator(device):
+    ids, tokens, positions = random_inputs(device)
+    torch.library.opcheck(torch.ops.final.embed, (ids, tokens, positions))
+    contracts.check_refuses_backward(with_tokens_first, tokens, ids, positions)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "contract",
+    [contracts.check_side_stream, contracts.check_graph_replay, contracts.check_second_gpu],
+)
+def test_streams_graphs_and_devices(device, contract):
+    ids, tokens, positions = random_inputs(device)
+    contract(with_tokens_first, tokens, ids, positions)

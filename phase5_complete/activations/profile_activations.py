@@ -1,0 +1,64 @@
+"""Times GELU and Swish against a plain copy, which moves the same bytes and computes nothing."""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
+import torch
+
+import phase1_baseline
+from phase5_complete import activations
+from utils.benchmark import Workload, measure
+from utils.checking import Operator, compare, expected
+from utils.profiling import run_profile
+from utils.records import Record, Section, Target, speedups
+from utils.tensors import FLOATS
+from utils.timing import time_on_device
+
+GPU_SHAPE, EMULATOR_SHAPE = (65536, 1024), (8, 1024)
+FLOPS_PER_ELEMENT = 8
+SHARE_OF_COPY = 90  # percent
+SECONDS_EACH = 0.004  # these kernels take a tenth of a millisecond, and vary little
+
+OPERATORS: dict[str, tuple[Operator, Operator]] = {
+    "gelu": (activations.gelu, phase1_baseline.gelu),
+    "gelu_tanh": (
+        partial(activations.gelu, approximate="tanh"),
+        partial(phase1_baseline.gelu, approximate="tanh"),
+    ),
+    "swish": (activations.swish, phase1_baseline.swish),
+}
+
+
+def profile(device: torch.device, out: Path) -> Section:
+    on_gpu = device.type == "cuda"
+    section = Section("phase5_complete.activations", "Phase 5: GELU and Swish")
+    for name in OPERATORS:
+        records = []
+        for dtype in FLOATS if on_gpu else (torch.float16,):
+            x = torch.randn(GPU_SHAPE if on_gpu else EMULATOR_SHAPE, device=device, dtype=dtype)
+            records += _measure(name, x)
+        section.records += records
+        if shares := speedups(records, "vectorized", "copy"):
+            what = f"{name}: share of a copy's bandwidth, in the slowest dtype"
+            section.targets.append(Target(what, 100 * min(shares), SHARE_OF_COPY, "%"))
+    return section
+
+
+def _measure(name: str, x: torch.Tensor) -> list[Record]:
+    ours, reference = OPERATORS[name]
+    exact, plain = expected(reference, x)
+    shape = {"rows": x.shape[0], "width": x.shape[1]}
+    return measure(
+        Workload(name, shape, x.dtype, x.device, FLOPS_PER_ELEMENT * x.numel(), 2 * x.nbytes),
+        ours={rung.name: partial(ours, x, rung=rung.name) for rung in activations.RUNGS[::-1]},
+        peers={"PyTorch": partial(reference, x), "copy": x.clone},
+        verify=lambda y: compare(y, exact, plain).error,
+        timer=partial(time_on_device, seconds_each=SECONDS_EACH),
+    )
+
+
+if __name__ == "__main__":
+    run_profile(profile, __file__)
