@@ -7,6 +7,7 @@ import pickle
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -64,7 +65,9 @@ class Trainer:
         if len(pixels) < VALIDATION_SHARE:
             raise DataError(f"Training needs {VALIDATION_SHARE} images or more, not {len(pixels)}.")
         self.recipe, self.out, self.device = recipe, out, pixels.device
-        self.fingerprint = zlib.crc32(labels.cpu().numpy(), zlib.crc32(pixels.cpu().numpy()))
+        self.fingerprint = zlib.crc32(
+            pixels.cpu().numpy().tobytes() + labels.cpu().numpy().tobytes()
+        )
         split = len(pixels) - len(pixels) // VALIDATION_SHARE
         self.pixels, self.labels = pixels[:split], labels[:split].long()
         self.validation = pixels[split:], labels[split:]
@@ -110,7 +113,7 @@ class Trainer:
 
     def _new_optimizer(self) -> torch.optim.Optimizer:
         parameters = list(self.model.parameters())
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in parameters if p.dim() > 1]},
             {"params": [p for p in parameters if p.dim() == 1], "weight_decay": 0.0},
         ]

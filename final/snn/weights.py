@@ -10,7 +10,6 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from utils.data import DataError
@@ -34,7 +33,7 @@ SHAPES = {
     "fc3.bias": (10,),
 }
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_FP32_OVERFLOW = 2.0**128 - 2.0**103  # from here on a value rounds to infinity
 _VALUE = re.compile(r'[^\s,;"]+')
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 # 0,25 or 1,234.5: one number to some writers and two to others.
@@ -98,7 +97,7 @@ def _read_text(path: Path) -> str:
 
 
 def _parse(text: str, path: Path, line: int) -> float:
-    if not _NUMBER.fullmatch(text) or abs(float(text)) > _FLOAT32_MAX:
+    if not _NUMBER.fullmatch(text) or abs(float(text)) >= _FP32_OVERFLOW:
         raise DataError(f"{path}, line {line}: {text[:40]!r} is not a finite FP32 number.")
     return float(text)
 

@@ -1,6 +1,5 @@
 """`ladder snn`: classifies a test set with the spiking network."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -49,6 +48,7 @@ def snn(
         )
         result = score(model, images, limit)
     except ValueError as error:
-        sys.exit(f"ladder: {error}")
+        typer.echo(f"ladder: {error}", err=True)
+        raise typer.Exit(1) from None
     typer.echo(f"{result.correct} of {result.images} right with {model}", err=True)
     typer.echo(f"{result.seconds:.6f}:{result.accuracy:.4f}")

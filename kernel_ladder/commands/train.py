@@ -1,6 +1,5 @@
 """`ladder train`: trains one of the course's models and saves its weights."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -49,7 +48,8 @@ def snn(
         pixels, labels = (torch.from_numpy(array).to(default_device()) for array in arrays)
         trainer = Trainer(recipe, pixels, labels, out)
     except DataError as error:
-        sys.exit(f"ladder: {error}")
+        typer.echo(f"ladder: {error}", err=True)
+        raise typer.Exit(1) from None
 
     console = Console(stderr=True, highlight=False, soft_wrap=True, markup=False)
     if trainer.history:

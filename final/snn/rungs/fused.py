@@ -1,5 +1,6 @@
 """A whole batch at once, five kernels a step: each layer is fused with its neurons and pooling."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -20,7 +21,7 @@ choose_classes = Launcher(HERE / "vector_readout.cu", "choose_classes")
 LAUNCHERS = (conv1, conv2, neurons, readout, choose_classes)
 
 FEATURES, FC1_NEURONS, FC2_NEURONS = 256, 128, 96  # padded to whole tiles
-# For one image: each spiking layer's potentials and then the logits; each one's pooled spikes.
+# For one image: each spiking layer's potentials (v), then the logits; each one's spikes (s).
 STATE_SIZES = (6 * 24 * 24, 16 * 8 * 8, FC1_NEURONS, FC2_NEURONS, 10)
 SPIKE_SIZES = (6 * 12 * 12, FEATURES, FC1_NEURONS, FC2_NEURONS)
 
@@ -35,18 +36,24 @@ class Fused(Resident):
         self.fc3 = place(pad_inputs(layer_of(weights, "fc3")), device)
 
     def classify_batch(self, pixels: torch.Tensor) -> torch.Tensor:
-        images = len(pixels)
-        *potentials, logits = (
-            torch.zeros(images, size, dtype=torch.float32, device=pixels.device)
-            for size in STATE_SIZES
-        )
-        spikes = [new_output([images, size], pixels, torch.float16) for size in SPIKE_SIZES]
+        layers, logits = self.at_rest(pixels)
         for _ in range(self.timesteps):
-            conv1(pixels, self.conv1, potentials[0], spikes[0], images)
-            conv2(spikes[0], self.conv2, potentials[1], spikes[1], images)
-            neurons(spikes[1], self.fc1, potentials[2], spikes[2], images, FEATURES, FC1_NEURONS)
-            neurons(spikes[2], self.fc2, potentials[3], spikes[3], images, FC1_NEURONS, FC2_NEURONS)
-            readout(spikes[3], self.fc3, logits, images)
-        classes = new_output([images], pixels, torch.int64)
-        choose_classes(logits, classes, images)
+            for step in layers.values():
+                step()
+        classes = new_output([len(pixels)], pixels, torch.int64)
+        choose_classes(logits, classes, len(pixels))
         return classes
+
+    def at_rest(self, pixels: torch.Tensor) -> tuple[dict[str, Callable[[], None]], torch.Tensor]:
+        """Fresh potentials: for each layer a call that takes one step, and the logits they sum."""
+        n = len(pixels)
+        *v, logits = (pixels.new_zeros(n, size, dtype=torch.float32) for size in STATE_SIZES)
+        s = [new_output([n, size], pixels, torch.float16) for size in SPIKE_SIZES]
+        layers = {
+            "conv1": lambda: conv1(pixels, self.conv1, v[0], s[0], n),
+            "conv2": lambda: conv2(s[0], self.conv2, v[1], s[1], n),
+            "fc1": lambda: neurons(s[1], self.fc1, v[2], s[2], n, FEATURES, FC1_NEURONS),
+            "fc2": lambda: neurons(s[2], self.fc2, v[3], s[3], n, FC1_NEURONS, FC2_NEURONS),
+            "fc3": lambda: readout(s[3], self.fc3, logits, n),
+        }
+        return layers, logits

@@ -1,0 +1,77 @@
+"""`ladder snn` and `ladder train snn`."""
+
+import re
+import struct
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from final.snn import scoring
+from final.snn.samples import clear_cases, random_weights
+from final.snn.weights import save_weights
+from kernel_ladder.cli import build_app
+
+
+def ladder(*arguments):
+    return CliRunner().invoke(build_app(), [str(argument) for argument in arguments])
+
+
+def write_split(folder, prefix, pixels, labels):
+    for name, tensor in (("images-idx3", pixels), ("labels-idx1", labels.to(torch.uint8))):
+        header = struct.pack(f">HBB{tensor.dim()}I", 0, 8, tensor.dim(), *tensor.shape)
+        (folder / f"{prefix}-{name}-ubyte").write_bytes(header + tensor.numpy().tobytes())
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Weights, and 12 images of which they get all but the first three right at T = 2."""
+    weights = random_weights()
+    pixels, activity = clear_cases(weights, 12, timesteps=2)
+    labels = (activity["logits"].argmax(dim=1) + (torch.arange(12) < 3)) % 10
+    save_weights(weights, tmp_path)
+    for prefix in ("t10k", "train"):
+        write_split(tmp_path, prefix, pixels, labels)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("options", "accuracy"),
+    [([], "0.7500"), (["--rung", "bitwise"], "0.7500"), (["--limit", 6], "0.5000")],
+)
+def test_prints_seconds_and_accuracy_alone(folder, monkeypatch, options, accuracy):
+    monkeypatch.setattr(scoring, "BATCH_IMAGES", 5)
+    result = ladder("snn", folder, "--data", folder, "--timesteps", 2, *options)
+    assert result.exit_code == 0
+    assert re.fullmatch(rf"\d+\.\d{{4,}}:{accuracy}\n", result.stdout)
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [("fc1.bias.txt", b"nan"), ("t10k-images-idx3-ubyte", b""), ("t10k-labels-idx1-ubyte", b"x")],
+)
+def test_a_bad_file_is_named_without_a_traceback(folder, file, content):
+    (folder / file).write_bytes(content)
+    result = ladder("snn", folder, "--data", folder)
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert file in result.stderr and isinstance(result.exception, SystemExit)
+
+
+def test_no_images_and_too_many_steps_are_refused(folder):
+    assert "from 1 to 32" in ladder("snn", folder, "--timesteps", 33).stderr
+    write_split(folder, "t10k", torch.zeros(0, 28, 28, dtype=torch.uint8), torch.zeros(0))
+    assert "holds no images" in ladder("snn", folder, "--data", folder).stderr
+
+
+@pytest.mark.slow
+def test_trained_weights_can_be_tested_and_a_seed_decides_them(folder):
+    def train(name, seed):
+        out = folder / name
+        result = ladder(
+            "train", "snn", "--data", folder, "--out", out, "--epochs", 1, "--seed", seed
+        )
+        assert result.exit_code == 0, result.output
+        return (out / "fc1.weight.txt").read_text()
+
+    assert train("a", 1) == train("b", 1) != train("c", 2)
+    assert ladder("snn", folder / "a", "--data", folder).exit_code == 0
