@@ -2,12 +2,14 @@
 
 import torch
 
+TILE_MULTIPLE = 8  # every usual tile size is a multiple of this
+EXPLAINED = 0.05  # a cause must account for all but this share of the error
+
 
 def describe_mismatch(
     result: torch.Tensor, exact: torch.Tensor, bound: torch.Tensor, wrong: torch.Tensor
 ) -> str:
-    result = result.double()
-    excess = ((result - exact).abs() / bound).nan_to_num(nan=torch.inf)
+    excess = ((result.double() - exact).abs() / bound).nan_to_num(nan=torch.inf)
     worst = tuple(int(index) for index in torch.unravel_index(excess.argmax(), excess.shape))
     lines = [
         f"{int(wrong.sum())} of {wrong.numel()} elements are wrong, in shape {list(wrong.shape)}.",
@@ -21,18 +23,35 @@ def describe_mismatch(
 def _cause_from_values(
     result: torch.Tensor, exact: torch.Tensor, wrong: torch.Tensor
 ) -> str | None:
-    if result.isnan().all():
-        return "everything is NaN. Outputs start as NaN, so the kernel may have written nothing."
+    # `new_output` fills every byte with ones, which is not the NaN that arithmetic makes.
+    if (result[wrong].view(torch.uint8) == 0xFF).all():
+        if wrong.all():
+            return "the kernel has written nothing. Is it launched, and does it store its result?"
+        return "the wrong elements were never written. Check the grid, and the guard on the store."
     if not result.isfinite().all():
         return (
-            "NaN or inf means an element that was never written, an exp() that overflowed "
-            "(subtract the maximum first), or (-inf) - (-inf) in a masked row."
+            "NaN or inf means an exp() that overflowed (subtract the maximum first), "
+            "0 / 0, or (-inf) - (-inf) in a masked row."
         )
     if not result[wrong].any():
         return "the wrong elements are all zero, so their sums were never added up or stored."
+    return _cause_from_likeness(result.double(), exact) if wrong.numel() >= 4 else None
+
+
+def _cause_from_likeness(result: torch.Tensor, exact: torch.Tensor) -> str | None:
+    def explains(guess: torch.Tensor) -> bool:
+        return bool((result - guess).norm() < EXPLAINED * (result - exact).norm())
+
     factor = (result * exact).sum() / exact.square().sum()
-    if (result - factor * exact).norm() < 0.05 * (result - exact).norm():
-        return f"everything is {factor:.4g} times too large, so a scale or a divisor is off."
+    if explains(factor * exact):
+        return f"everything is {factor:.4g} times what it should be: a scale or a divisor is off."
+    if exact.dim() < 2:
+        return None
+    if exact.shape[-1] == exact.shape[-2] and explains(exact.mT):
+        return "the result is transposed, so a row index and a column index are swapped."
+    factors = (result * exact).sum(-1, keepdim=True) / exact.square().sum(-1, keepdim=True)
+    if exact.shape[-1] >= 4 and explains(factors.nan_to_num() * exact):
+        return "each row is off by a factor of its own, so the sum that divides it is wrong."
     return None
 
 
@@ -44,7 +63,7 @@ def _cause_from_positions(wrong: torch.Tensor) -> str | None:
         if first == 0 or not bad[first:].all() or wrong.sum() < 4:
             continue
         where = f"along axis {axis}, only indices {first} to {size - 1} are wrong"
-        if first % 8 == 0:
+        if first % TILE_MULTIPLE == 0:
             return f"{where}: the last tile. Round the grid up, and check the bounds of the tail."
         if first == 1:
             return f"{where}: the first is right, so the offset to the others is off."

@@ -35,7 +35,7 @@ class Policy:
 
 def read_policy(path: Path, exercises: Collection[str], timed: Collection[str]) -> Policy:
     try:
-        tables = tomllib.loads(decode(path.read_bytes()))
+        tables = tomllib.loads(decode(path.read_bytes()) + "\n")
     except tomllib.TOMLDecodeError as error:
         raise CourseError(
             f"{path} is not TOML: {error}. Write `[points]`, then lines such as `vector_add = 7.5`."

@@ -4,9 +4,11 @@ Nothing is ever unpacked to disk, and no other file of a submission is read.
 """
 
 import codecs
+import errno
 import functools
 import io
 import itertools
+import lzma
 import os
 import re
 import stat
@@ -21,6 +23,16 @@ MAX_UNPACKED_BYTES = 200 * 2**20
 MAX_SOURCE_BYTES = 2**20
 
 _CLUTTER = re.compile(r"__MACOSX|__pycache__|site-packages|\.[^.].*")
+# zipfile has no one error for a damaged or encrypted archive.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+)
 
 # A way to read each file's first MAX_SOURCE_BYTES + 1 bytes, by its path in the submission.
 Listing = dict[PurePosixPath, Callable[[], bytes]]
@@ -40,7 +52,7 @@ class Submission:
 
 
 def unique_names(paths: Sequence[Path], reserved: Collection[str] = ()) -> list[str]:
-    """Each submission's own name, or with its folders' names in front where two would be equal."""
+    """Each submission's own name, or with its folder's name in front where two would be equal."""
     spellings = [_spellings(Path(os.path.abspath(path))) for path in paths]
     counts = Counter(name.lower() for names in spellings for name in set(names))
     counts.update(reserved)
@@ -65,7 +77,9 @@ def read_submission(
             _take(submission, target, {file: listing[file] for file in candidates}, starter[target])
     except Refused as refusal:
         return Submission(name, path, refusal=str(refusal))
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+    except _DAMAGE as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise  # the disk or the permissions, which are not the student's fault
         return Submission(name, path, refusal=f"it is no folder and no readable zip ({error})")
     if not matches:
         submission.notes.append("None of the exercises' files was found in this submission.")
@@ -82,11 +96,9 @@ def decode(data: bytes) -> str:
 
 
 def _spellings(path: Path) -> list[str]:
-    """A name for the submission, and ever longer ones to fall back on."""
+    """A name for the submission, and a longer one to fall back on."""
     stem = path.stem if path.suffix.lower() == ".zip" else path.name
     stem = os.fsencode(stem).decode(errors="replace").lstrip(".") or "submission"
-    if stem == "submission" and path.is_file():  # as `ladder submit` names them all
-        return [stem, path.parent.name, f"{path.parent.name}_{stem}"]
     return [stem, f"{path.parent.name}_{stem}"]
 
 

@@ -122,9 +122,19 @@ class Scoreboard:
         if fields is None:
             return
         self._cases[report.nodeid] = Case(**fields)
-        if self._file:  # line by line, so that a crash loses only what had not yet run
+        self._write(self._cases[report.nodeid])
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self._config.getoption("collectonly"):
+            for item in session.items:
+                if _CASE in item.stash:
+                    self._write(item.stash[_CASE])
+
+    def _write(self, case: Case) -> None:
+        """Line by line, so that a crash loses only what had not yet run."""
+        if self._file:
             with self._file.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(fields) + "\n")
+                file.write(json.dumps(dataclasses.asdict(case)) + "\n")
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(

@@ -1,0 +1,83 @@
+"""What a submission's process can and cannot do. Small Python tests stand in for its code."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+import rich
+
+from kernel_ladder.grading.course import Course
+from kernel_ladder.grading.sandbox import Sandbox, why_no_bubblewrap
+from kernel_ladder.grading.tasks import Limits, Task
+from kernel_ladder.roots import own_root
+from utils.testing.scores import parse_cases
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def starter(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("starter")
+    Course.load(own_root()).lay_out(folder)
+    return folder
+
+
+def task(name, body):
+    source = (
+        "import os, pytest, socket, subprocess, sys\n"
+        f"@pytest.mark.exercise('e', points=1)\ndef test_it():\n    {body}\n"
+    )
+    return Task(name, {"test_it.py": source}, ["test_it.py"])
+
+
+def test_a_crash_or_a_memory_hog_costs_only_its_own_task(starter):
+    hog = "bytes(range(256)) * 2**22; __import__('time').sleep(100)"
+    tasks = [
+        task("crash", "os.abort()"),
+        task("hog", f"kept = {hog}"),
+        task("compiler_hog", f"subprocess.run([sys.executable, '-c', {f'kept = {hog}'!r}])"),
+        task("vandal", "os.remove('utils/checking.py')"),
+        task("fine", "import utils.checking; assert os.path.exists('utils/checking.py')"),
+    ]
+    results = Sandbox(starter, Limits(megabytes=1000), isolated=False).run(tasks, seed=0)
+    assert results["crash"].trouble.startswith("crashed: Abort")
+    assert results["hog"].trouble == "stopped at the memory limit of 1000 MB."
+    assert results["compiler_hog"].trouble == results["hog"].trouble
+    assert results["fine"].passed
+
+
+def test_an_endless_loop_is_stopped_with_what_it_started(starter, tmp_path):
+    child = "subprocess.Popen(['sleep', '1000'])"
+    body = f"open({str(tmp_path / 'pid')!r}, 'w').write(str({child}.pid))\n    while True: pass"
+    sandbox = Sandbox(starter, Limits(seconds=5), isolated=False)
+    assert "time limit of 5 s" in sandbox.run([task("loop", body)], seed=0)["loop"].trouble
+    pid = int((tmp_path / "pid").read_text())
+    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.skipif(why_no_bubblewrap() is not None, reason=why_no_bubblewrap() or "")
+def test_bubblewrap_hides_solutions_classmates_secrets_and_the_network(
+    starter, tmp_path, monkeypatch
+):
+    classmate = tmp_path / "bob.cu"
+    classmate.touch()
+    # A wheel's solutions lie in site-packages, which the sandbox must otherwise show.
+    installed = Path(rich.__file__).parent
+    monkeypatch.setenv("GRADEBOOK_PASSWORD", "made up")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        checks = {
+            "solutions": f"not os.path.exists({str(own_root() / 'phase2_naive')!r})",
+            "classmate": f"not os.path.exists({str(classmate)!r})",
+            "installed": f"os.listdir({str(installed)!r}) == []",
+            "environment": "'GRADEBOOK_PASSWORD' not in os.environ",
+            "network": f"socket.socket().connect_ex({server.getsockname()}) != 0",
+            "read_only": f"not any(os.access(p, os.W_OK) for p in ('/course', {sys.prefix!r}))",
+        }
+        tasks = [task(name, f"assert {check}") for name, check in checks.items()]
+        results = Sandbox(starter, Limits(), (own_root(), installed)).run(tasks, seed=0)
+    assert os.listdir(installed)
+    outcomes = {name: parse_cases(result.cases)[0].outcome for name, result in results.items()}
+    assert outcomes == dict.fromkeys(checks, "passed")

@@ -1,0 +1,114 @@
+"""The starter of the real course, and a student's first hour in it."""
+
+import re
+import zipfile
+from pathlib import PurePosixPath
+
+import pytest
+
+from kernel_ladder.errors import CourseError
+from kernel_ladder.roots import own_root
+from kernel_ladder.starter.exercises import exercises_of, select
+from kernel_ladder.starter.generate import starter_of, write_starter
+from kernel_ladder.starter.regions import find_regions
+
+ROOT = own_root()
+EXERCISES = exercises_of(ROOT)
+VECTOR_ADD = "phase2_naive/vector_add.cu"
+QUOTED_LINES = 3  # fewer in a row are idioms, such as finding a thread's index
+
+
+def code_lines(lines):
+    squeezed = (re.sub(r"\s|(//|#).*", "", line) for line in lines)
+    return [line for line in squeezed if len(line) > 3]
+
+
+def runs_of(lines):
+    code = code_lines(lines)
+    return set(zip(*(code[start:] for start in range(QUOTED_LINES)), strict=False))
+
+
+@pytest.fixture(scope="module")
+def starter():
+    return starter_of(ROOT)
+
+
+def test_no_solution_is_quoted_anywhere_in_the_starter(starter):
+    texts = {name: data.decode(errors="ignore") for name, data in starter.items()}
+    found = {run: name for name, text in texts.items() for run in runs_of(text.splitlines())}
+    leaks = set()
+    for exercise in EXERCISES:
+        for file in exercise.files:
+            text = (ROOT / file).read_text()
+            for region in find_regions(text, PurePosixPath(file)):
+                quoted = runs_of(region.solution(text)) & found.keys()
+                leaks |= {f"{found[run]} quotes {exercise.name}: {run}" for run in quoted}
+    assert not leaks, "\n".join(sorted(leaks))
+
+
+def test_answer_keys_and_the_tools_own_tests_stay_out(starter):
+    unwanted = r"/bank/|^(utils|kernel_ladder)/.*(tests/|test_)|commands/(grade|init)|results"
+    assert [n for n in starter if re.search(unwanted, n) and n != "utils/results.py"] == []
+
+
+def test_every_exercise_has_a_placeholder_and_every_python_file_parses(tmp_path):
+    write_starter(ROOT, tmp_path)
+    assert exercises_of(tmp_path) == EXERCISES
+    assert [exercise.name for exercise in EXERCISES if not exercise.placeholder(tmp_path)] == []
+    for path in tmp_path.rglob("*.py"):
+        compile(path.read_text(), path, "exec")
+
+
+def test_init_again_puts_back_a_lost_file_and_keeps_the_students_work(tmp_path):
+    (tmp_path / ".git").mkdir()
+    write_starter(ROOT, tmp_path)
+    (tmp_path / VECTOR_ADD).write_text("mine")
+    (tmp_path / "phase2_naive/grid_stride.cu").unlink()
+    assert write_starter(ROOT, tmp_path) == ["phase2_naive/grid_stride.cu"]
+    assert (tmp_path / VECTOR_ADD).read_text() == "mine"
+
+
+def test_init_refuses_a_folder_that_is_in_use(tmp_path):
+    (tmp_path / "thesis.tex").touch()
+    with pytest.raises(CourseError, match="is not empty"):
+        write_starter(ROOT, tmp_path)
+    with pytest.raises(CourseError, match="is a file"):
+        write_starter(ROOT, tmp_path / "thesis.tex")
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+@pytest.mark.parametrize("name", ["3", "phase3", "phase3_tiled", "./phase3_tiled/", "Phase3"])
+def test_a_phase_has_several_names(name):
+    assert {exercise.folder for exercise in select(EXERCISES, [name])} == {"phase3_tiled"}
+
+
+def test_an_unknown_name_gets_a_suggestion():
+    with pytest.raises(CourseError, match="Did you mean 'vector_add'"):
+        select(EXERCISES, ["vector_ad"])
+
+
+@pytest.mark.slow
+def test_a_students_first_kernel(tmp_path, ladder, solution):
+    home = tmp_path / "my course"
+    ladder("init", home)
+    assert "Next: count_costs, in phase1_baseline/counting.py:" in ladder("check", cwd=home)
+
+    # From a sub-folder, where Python finds the solutions' package and not the starter's.
+    folder = home / "phase2_naive"
+    (home / VECTOR_ADD).write_text(solution(VECTOR_ADD))
+    output = ladder("check", "2", cwd=folder, expect=1)
+    assert re.search(r"vector_add +([1-9]\d*) / \1\n", output)
+    line = int(re.search(r"not written yet: phase2_naive/grid_stride.cu:(\d+)", output)[1])
+    assert "NOT_WRITTEN_YET" in (folder / "grid_stride.cu").read_text().splitlines()[line - 1]
+    assert re.search(r"vector_add +done", ladder("check", cwd=folder))
+
+    (home / VECTOR_ADD).write_text(solution(VECTOR_ADD, {"a[i] + b[i]": "a[i] - b[i]"}))
+    assert re.search(r"vector_add +changed", ladder("check", cwd=folder))
+    assert "with 1 of" in ladder("submit", cwd=home)
+    with zipfile.ZipFile(home / "submission.zip") as archive:
+        assert set(archive.namelist()) == {file for e in EXERCISES for file in e.files}
+        assert b"a[i] - b[i]" in archive.read(VECTOR_ADD)
+
+
+def test_submit_never_zips_the_solutions(ladder, tmp_path):
+    assert "is not in a starter" in ladder("submit", cwd=tmp_path, expect=1)

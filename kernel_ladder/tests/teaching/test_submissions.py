@@ -1,0 +1,126 @@
+"""Folders and zips as students really hand them in."""
+
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from kernel_ladder.grading import submissions
+from kernel_ladder.grading.submissions import read_submission, unique_names
+
+ADD, CONV, NAIVE = "phase2/add.cu", "final/snn/naive.cu", "phase2/naive.cu"
+STARTER = dict.fromkeys([ADD, CONV, NAIVE, "phase2/test_add.py", "utils/add.cu"], b"todo\n")
+EDITABLE = {ADD, CONV, NAIVE}
+
+
+@pytest.fixture(params=["folder", "zip"])
+def hand_in(request, tmp_path):
+    def hand_in(files):
+        if request.param == "zip":
+            return read(zipped(tmp_path / "ann lee.ZIP", files))
+        for name, data in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(data)
+        return read(tmp_path)
+
+    return hand_in
+
+
+def zipped(path, files):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return path
+
+
+def read(path):
+    return read_submission("ann", path, STARTER, EDITABLE)
+
+
+@pytest.mark.parametrize(
+    "name", [ADD, f"my course/{ADD}", f"a/b c/{ADD}", "add.cu", "week 2/add.cu", "Phase2/ADD.cu"]
+)
+def test_a_file_is_found_wherever_it_lies(hand_in, name):
+    clutter = {f"__MACOSX/{name}": b"junk", "phase2/._add.cu": b"junk", f".git/{ADD}": b"junk"}
+    submission = hand_in({name: b"mine\n", **clutter})
+    assert (submission.files, submission.notes) == ({ADD: "mine\n"}, [])
+
+
+@pytest.mark.parametrize(
+    "data", [b"a\r\nb\r\n", b"a\rb\r", b"\xef\xbb\xbfa\nb\n", "a\r\nb\r\n".encode("utf-16")]
+)
+def test_any_editors_text_is_read(hand_in, data):
+    assert hand_in({ADD: data}).files == {ADD: "a\nb\n"}
+
+
+def test_only_editable_files_are_taken(hand_in):
+    planted = dict.fromkeys(["phase2/test_add.py", "conftest.py", "utils/add.cu"], b"cheat")
+    submission = hand_in(planted)
+    assert submission.files == {}
+    assert "None of the exercises' files" in submission.notes[0]
+
+
+def test_a_name_that_two_exercises_share_needs_its_folder(hand_in):
+    files = hand_in({"naive.cu": b"which?", "snn/naive.cu": b"spikes"}).files
+    assert files == {CONV: "spikes"}
+
+
+def test_of_several_copies_the_likeliest_edited_one_counts(hand_in):
+    submission = hand_in({ADD: b"todo\r\n", f"work/{ADD}": b"new", "old/add.cu": b"old"})
+    assert submission.files == {ADD: "new"}
+    assert submission.notes == [f"work/{ADD} was graded, and not old/add.cu."]
+
+
+def test_a_huge_source_costs_only_itself(hand_in):
+    submission = hand_in({ADD: b" " * (submissions.MAX_SOURCE_BYTES + 1), NAIVE: b"fine"})
+    assert submission.files == {NAIVE: "fine"}
+    assert "was left out" in submission.notes[0]
+
+
+def test_a_windows_zip_inside_a_folder(tmp_path):
+    zipped(tmp_path / "upload.zip", {"work\\phase2\\add.cu": b"mine"})
+    assert read(tmp_path).files == {ADD: "mine"}
+
+
+def test_links_are_not_followed(tmp_path):
+    (tmp_path / "answers").mkdir()
+    (tmp_path / "answers/add.cu").write_text("the answer")
+    (tmp_path / "ann").mkdir()
+    (tmp_path / "ann/add.cu").symlink_to(tmp_path / "answers/add.cu")
+    (tmp_path / "ann/phase2").symlink_to(tmp_path / "answers")
+    assert read(tmp_path / "ann").files == {}
+
+
+@pytest.mark.parametrize("name", ["../x.cu", "a/../../x.cu", "/x.cu", "..\\x.cu", "C:\\x.cu"])
+def test_a_zip_that_leads_out_of_its_folder_is_refused(tmp_path, name):
+    submission = read(zipped(tmp_path / "a.zip", {ADD: b"mine", name: b"x"}))
+    assert "leads out of its folder" in submission.refusal
+    assert submission.files == {}
+
+
+def test_a_zip_that_unpacks_too_far_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(submissions, "MAX_UNPACKED_BYTES", 2**20)
+    path = zipped(tmp_path / "a.zip", {ADD: b"mine", "zeros": bytes(2**20)})
+    assert "unpacks to more than 1 MB" in read(path).refusal
+
+
+def test_a_damaged_zip_is_refused_wherever_the_damage_lies(tmp_path):
+    whole = zipped(tmp_path / "a.zip", {ADD: b"mine " * 20}).read_bytes()
+    for place in range(len(whole)):
+        for data in (whole[:place], whole[:place] + b"\xff" + whole[place + 1 :]):
+            (tmp_path / "b.zip").write_bytes(data)
+            submission = read(tmp_path / "b.zip")
+            assert submission.refusal or submission.notes or submission.files == {ADD: "mine " * 20}
+
+
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        (["in/ann.zip", "in/bob.v2"], ["ann", "bob.v2"]),
+        (["ann/hw.zip", "bob/HW.zip"], ["ann_hw", "bob_HW"]),
+        (["in/ann.zip", "in/ann"], ["ann_1", "ann_2"]),
+        (["in/grades.csv", "in/.starter"], ["in_grades.csv", "starter"]),
+    ],
+)
+def test_names_are_distinct(paths, names):
+    assert unique_names(list(map(Path, paths)), reserved=["grades.csv"]) == names
