@@ -1,0 +1,102 @@
+"""`mlp` and its rungs: two GEMMs, or one kernel that keeps the hidden layer to itself."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from phase5_complete.gemm import linear
+from phase5_complete.gemm.layout import as_matrix
+from phase5_complete.gemm.operators import (
+    needs_tensor_core_dtype,
+    require_features,
+    require_linear_layer,
+)
+from utils.build.launcher import Launcher
+from utils.cards import HOPPER
+from utils.operators import operator
+from utils.rungs import Rung, choose
+from utils.tensors import FLOATS, dense, new_output, require_tensors
+
+HERE = Path(__file__).parent
+FUSED_FEATURES = 512
+FUSED_HIDDEN_MULTIPLE = 256
+WMMA_ALIGNMENT = 32  # bytes
+
+WMMA = Launcher(HERE / "mlp_wmma.cu")
+WGMMA = Launcher(HERE / "mlp_wgmma.cu", capability=HOPPER)
+
+Bias = torch.Tensor | None
+Mlp = Callable[[torch.Tensor, torch.Tensor, Bias, torch.Tensor, Bias], torch.Tensor]
+
+
+def _two_gemms(
+    x: torch.Tensor, w1: torch.Tensor, b1: Bias, w2: torch.Tensor, b2: Bias
+) -> torch.Tensor:
+    return linear(linear(x, w1, b1, activation="gelu_tanh"), w2, b2)
+
+
+def _fused(launcher: Launcher) -> Mlp:
+    def run(
+        x: torch.Tensor, w1: torch.Tensor, b1: Bias, w2: torch.Tensor, b2: Bias
+    ) -> torch.Tensor:
+        rows, out = dense(as_matrix(x)), new_output(x.shape, x)
+        w1, w2 = (w.clone() if w.data_ptr() % WMMA_ALIGNMENT else w for w in map(dense, (w1, w2)))
+        b1, b2 = (None if b is None else dense(b) for b in (b1, b2))
+        if len(rows) > 0:
+            launcher(rows, w1, b1, w2, b2, as_matrix(out), len(rows), len(w1))
+        return out
+
+    return run
+
+
+def _needs_fused_shape(x: torch.Tensor, w1: torch.Tensor, w2: torch.Tensor) -> str | None:
+    hidden, features = w1.shape
+    if (features, len(w2)) != (FUSED_FEATURES, FUSED_FEATURES):
+        return f"takes {FUSED_FEATURES} features in and out"
+    if hidden == 0 or hidden % FUSED_HIDDEN_MULTIPLE:
+        return f"takes a hidden size that is a positive multiple of {FUSED_HIDDEN_MULTIPLE}"
+    return needs_tensor_core_dtype(x)
+
+
+RUNGS: tuple[Rung[Mlp], ...] = (
+    Rung("two_gemms", _two_gemms, ()),
+    Rung("fused_wgmma", _fused(WGMMA), (WGMMA,), _needs_fused_shape),
+    Rung("fused_wmma", _fused(WMMA), (WMMA,), _needs_fused_shape),
+)
+
+
+def rung_for(
+    x: torch.Tensor, w1: torch.Tensor, w2: torch.Tensor, name: str | None = None
+) -> Rung[Mlp]:
+    """The rung that `mlp` runs on these arguments."""
+    return choose(RUNGS, name, x.device, x, w1, w2)
+
+
+def mlp(
+    x: torch.Tensor,
+    w1: torch.Tensor,
+    b1: Bias,
+    w2: torch.Tensor,
+    b2: Bias,
+    *,
+    rung: str | None = None,
+) -> torch.Tensor:
+    """gelu(x w1^T + b1) w2^T + b2 with the tanh GELU, for x [..., in] and weights [out, in]."""
+    require_tensors(FLOATS, x=x, w1=w1, b1=b1, w2=w2, b2=b2)
+    require_linear_layer("w1", w1, "b1", b1, require_features(x))
+    require_linear_layer("w2", w2, "b2", b2, w1.shape[0])
+    return _mlp(x, w1, b1, w2, b2, rung)
+
+
+def _fake(
+    x: torch.Tensor, w1: torch.Tensor, b1: Bias, w2: torch.Tensor, *others: object
+) -> torch.Tensor:
+    return x.new_empty((*x.shape[:-1], w2.shape[0]))
+
+
+@operator("phase5_complete::mlp", _fake)
+def _mlp(
+    x: torch.Tensor, w1: torch.Tensor, b1: Bias, w2: torch.Tensor, b2: Bias, rung: str | None
+) -> torch.Tensor:
+    return rung_for(x, w1, w2, rung).run(x, w1, b1, w2, b2)

@@ -1,0 +1,153 @@
+// The frame of the Hopper GEMMs: one block on each multiprocessor, which walks over many tiles.
+//
+//   producer   one thread    | load tile 0 | load tile 1 | load tile 2 |
+//   team 0     warpgroups      | multiply 0 | finish 0    | multiply 2 |
+//   team 1     (ping-pong)                  | multiply 1  | finish 1   |
+//
+// What is loaded, multiplied and stored is up to a `Problem`, which has
+//
+//   Shape, Stage, Staging   a TileShape; one step's operands; one warp's room for its output
+//   prefetch_maps()
+//   load(stage, barrier, corner, k)             starts one step's copies
+//   compute(ring, position, staging, job, turn) one consumer warp's part of one tile
+#pragma once
+
+#include <algorithm>
+
+#include "ring.cuh"
+
+namespace ladder {
+
+// A team of kGroups warpgroups computes a tile, each warpgroup kSlabs slabs of 64 rows. Two teams
+// take turns at the tensor cores. The kCluster blocks of a cluster take tiles below one another,
+// and so need the same weights.
+template <int kTileRows, int kTileColumns, int kTeamCount, int kClusterSize, int kStageCount>
+struct TileShape {
+  static constexpr int kRows = kTileRows, kColumns = kTileColumns;
+  static constexpr int kTeams = kTeamCount, kCluster = kClusterSize, kStages = kStageCount;
+  static constexpr int kGroups = kTeams == 1 ? kRows / kWgmmaRows : 1;
+  static constexpr int kSlabs = kRows / kWgmmaRows / kGroups;
+  static constexpr int kTeamWarps = 4 * kGroups, kConsumerWarps = kTeams * kTeamWarps;
+
+  // Registers change hands by the warpgroup, so a producer that gives its own away has to be one.
+  static constexpr bool kMovesRegisters =
+      kConsumerWarps == 8 && kRows * kColumns * kTeams > 128 * 192;
+  static constexpr int kThreads = (kConsumerWarps + (kMovesRegisters ? 4 : 1)) * kWarpSize;
+};
+
+struct Corner {
+  int row, column;
+};
+
+// Numbers the clusters' tiles down each column of a band of rows, then band after band. Tiles that
+// are computed at the same time then form a square, and find each other's operands in L2.
+template <typename Shape>
+struct TileOrder {
+  static constexpr int kClusterRows = Shape::kRows * Shape::kCluster;
+  static constexpr int kBand = 2048 / kClusterRows;
+  unsigned down, across;
+
+  __host__ __device__ int count() const { return down * across; }
+
+  __device__ Corner corner(unsigned tile) const {
+    const unsigned band = tile / (kBand * across), within = tile % (kBand * across);
+    const unsigned height = min(kBand, down - band * kBand);
+    const int cluster_row = (band * kBand + within % height) * kClusterRows;
+    return {cluster_row + int(blockIdx.x % Shape::kCluster) * Shape::kRows,
+            int(within / height) * Shape::kColumns};
+  }
+};
+
+// One consumer warp's share of a tile.
+struct Job {
+  int group_row;  // where its warpgroup's rows start within the tile
+  int row;        // its own first row in the output; in each further slab, 64 more
+  int column;     // the tile's first column
+  int steps;
+};
+
+// A team multiplies between take() and pass(). With one team, both do nothing.
+template <typename Shape>
+struct Turn {
+  int team;
+  bool follows_another, precedes_another;
+
+  __device__ void take() const {
+    if (Shape::kTeams > 1 && follows_another) named_barrier_sync(1 + team, 2 * kWarpgroupSize);
+  }
+  __device__ void pass() const {
+    if (Shape::kTeams > 1 && precedes_another) named_barrier_arrive(2 - team, 2 * kWarpgroupSize);
+  }
+};
+
+template <typename Problem, typename Shape = typename Problem::Shape>
+struct PersistentMemory {
+  typename Problem::Staging staging[Shape::kConsumerWarps];
+  Ring<typename Problem::Stage, Shape::kStages, Shape::kCluster> ring;
+};
+
+template <typename Problem, typename Shape = typename Problem::Shape>
+__global__ void __launch_bounds__(Shape::kThreads, 1)
+    persistent_gemm(const __grid_constant__ Problem problem, TileOrder<Shape> order, int steps,
+                    WarmUp weights) {
+  constexpr int kProducerRegisters = 40, kConsumerRegisters = 232;
+  extern __shared__ __align__(1024) unsigned char shared[];
+  auto& memory = *reinterpret_cast<PersistentMemory<Problem>*>(shared);
+  auto& ring = memory.ring;
+  const int warp = warp_index();
+  const int first = blockIdx.x / Shape::kCluster, stride = gridDim.x / Shape::kCluster;
+  RingPosition<Shape::kStages> position;
+
+  if (warp == Shape::kConsumerWarps) {
+    ring.init(Shape::kTeamWarps);
+    if (elect_one()) problem.prefetch_maps();
+  }
+  publish_barriers<Shape::kCluster>();
+
+  if (warp >= Shape::kConsumerWarps) {
+    if constexpr (Shape::kMovesRegisters) shrink_registers<kProducerRegisters>();
+    if (warp == Shape::kConsumerWarps && elect_one()) {
+      for (int tile = first; tile < order.count(); tile += stride) {
+        const Corner corner = order.corner(tile);
+        if (tile == first) wait_for_previous_kernel();
+        ring.produce(position, steps, [&](auto& stage, MBarrier& full, int step) {
+          problem.load(stage, full, corner, step * kStepK);
+        });
+      }
+      ring.drain(position);
+    }
+  } else {
+    if constexpr (Shape::kMovesRegisters) grow_registers<kConsumerRegisters>();
+    const int team = warp / Shape::kTeamWarps;
+    const int group_row = warp % Shape::kTeamWarps / 4 * Shape::kSlabs * kWgmmaRows;
+    weights.run(Shape::kConsumerWarps * kWarpSize);
+    wait_for_previous_kernel();
+    allow_next_kernel();
+
+    if (team > 0) ring.skip(position, steps);
+    for (int tile = first + team * stride; tile < order.count(); tile += Shape::kTeams * stride) {
+      const Corner corner = order.corner(tile);
+      const Job job{group_row, corner.row + group_row + warp % 4 * kWarpRows, corner.column, steps};
+      const Turn<Shape> turn{team, tile != first, tile + stride < order.count()};
+      problem.compute(ring, position, memory.staging[warp], job, turn);
+      if constexpr (Shape::kTeams > 1) ring.skip(position, steps);
+    }
+    tma_store_wait<0>();  // Shared memory must outlive the stores that read it.
+  }
+}
+
+// Covers an M x N product, N counted in accumulator columns.
+template <typename Problem>
+void launch_persistent(const Problem& problem, int M, int N, int K, WarmUp weights,
+                       cudaStream_t stream) {
+  using Shape = typename Problem::Shape;
+  static_assert(sizeof(PersistentMemory<Problem>) <= LADDER_SHARED_LIMIT);
+  const TileOrder<Shape> order{ceil_div(unsigned(M), Shape::kRows * Shape::kCluster),
+                               ceil_div(unsigned(N), Shape::kColumns)};
+  const int clusters = std::min(order.count(), multiprocessor_count() / Shape::kCluster);
+  launch_in_clusters(persistent_gemm<Problem>, clusters * Shape::kCluster, Shape::kCluster,
+                     Shape::kThreads, sizeof(PersistentMemory<Problem>), stream, problem, order,
+                     ceil_div(K, kStepK), weights);
+}
+
+}  // namespace ladder

@@ -1,0 +1,105 @@
+"""Times `linear` against cuBLAS: on large squares, and on the Transformer's small layers."""
+
+import sys
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
+import torch
+
+import phase1_baseline
+from phase5_complete.gemm import RUNGS, linear, rung_for
+from utils.benchmark import Workload, measure
+from utils.checking import compare, expected
+from utils.profiling import run_profile
+from utils.records import Record, Section, Target, speedups
+from utils.timing import Timing, Work, time_on_device
+
+SQUARES, EMULATOR_SIDE = (4096, 8192), 128
+SHARE_OF_CUBLAS = 0.95
+LAYER_ROWS = (128, 1024, 4096)
+LAYERS = ((1536, 512), (512, 512), (2048, 512), (512, 2048), (10000, 512))  # (N, K)
+CHAIN = 8  # calls of a small layer in one graph
+
+
+def profile(device: torch.device, out: Path) -> Section:
+    section = Section("phase5_complete.gemm", "Phase 5: GEMM")
+    if device.type != "cuda":
+        section.records += _square(EMULATOR_SIDE, torch.float16, device, ("cuda_cores", "wmma"))
+        return section
+
+    section.records += _square(SQUARES[0], torch.float32, device, ("cuda_cores",))
+    section.records += _square(SQUARES[0], torch.float16, device, ("cuda_cores", "wmma"))
+    for side in SQUARES:
+        for dtype in (torch.float16, torch.bfloat16):
+            records = _square(side, dtype, device, ("wgmma",))
+            section.records += records
+            for ratio in speedups(records, "wgmma", "cuBLAS"):
+                what = f"GEMM over cuBLAS, {side}^3 in {records[0].dtype}"
+                section.targets.append(Target(what, ratio, SHARE_OF_CUBLAS))
+    for m in LAYER_ROWS:
+        for n, k in LAYERS:
+            section.records += _layer(m, n, k, device)
+    section.notes.append(
+        f"A `linear_layer` time is that of one call among {CHAIN} in a CUDA graph, as in a model."
+    )
+    return section
+
+
+def _square(
+    side: int, dtype: torch.dtype, device: torch.device, names: tuple[str, ...]
+) -> list[Record]:
+    x, weight = torch.randn(2, side, side, dtype=dtype, device=device)
+    fitting = [rung.name for rung in RUNGS if rung.why_not(device, x) is None]
+    ours: dict[str, Work] = {
+        name: partial(linear, x, weight, rung=name) for name in names if name in fitting
+    }
+    if not ours:
+        return []
+    exact, plain = expected(phase1_baseline.linear, x, weight)
+    return measure(
+        _workload("linear", x, weight),
+        ours,
+        {"cuBLAS": partial(phase1_baseline.linear, x, weight)},
+        lambda y: compare(y, exact, plain, side).error,
+    )
+
+
+def _layer(m: int, n: int, k: int, device: torch.device) -> list[Record]:
+    x, weight, bias = (
+        torch.randn(size, dtype=torch.float16, device=device) for size in ((m, k), (n, k), (n,))
+    )
+    exact, plain = expected(phase1_baseline.linear, x, weight, bias)
+    return measure(
+        _workload("linear_layer", x, weight),
+        {rung_for(x, weight).name: partial(linear, x, weight, bias)},
+        {"cuBLAS": partial(phase1_baseline.linear, x, weight, bias)},
+        lambda y: compare(y, exact, plain, k).error,
+        _time_in_chains,
+    )
+
+
+def _time_in_chains(work: Mapping[str, Work]) -> dict[str, Timing]:
+    """A kernel of a few microseconds, timed alone, would show mostly the cost of the events."""
+    graphs = {name: torch.cuda.CUDAGraph() for name in work}
+    for name, graph in graphs.items():
+        with torch.cuda.graph(graph):
+            for _ in range(CHAIN):
+                work[name]()
+    timings = time_on_device({name: graph.replay for name, graph in graphs.items()}, 0.002)
+    return {
+        name: Timing(timing.median_ms / CHAIN, timing.spread_ms / CHAIN, timing.samples)
+        for name, timing in timings.items()
+    }
+
+
+def _workload(name: str, x: torch.Tensor, weight: torch.Tensor) -> Workload:
+    (m, k), n = x.shape, len(weight)
+    moved = (m * k + n * k + m * n) * x.element_size()
+    return Workload(name, {"M": m, "N": n, "K": k}, x.dtype, x.device, 2 * m * n * k, moved)
+
+
+if __name__ == "__main__":
+    run_profile(profile, __file__)
