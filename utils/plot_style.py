@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import matplotlib
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
@@ -24,6 +26,7 @@ PHASES = {
 }
 MARKERS = "osD^vP*X<>"
 WIDTH_INCHES = 9.0
+_CHARACTERS_A_LINE = 110
 
 _STYLE: Any = {
     "font.size": 10.5,
@@ -77,6 +80,37 @@ def plain_log_ticks(axis: Axis, suffix: str = "", most_decades: int = 3) -> None
     axis.set_major_locator(LogLocator(subs=steps, numticks=30))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}{suffix}"))
     axis.set_minor_locator(NullLocator())
+
+
+def note(axes: Axes, text: str, at: tuple[float, float], by: tuple[float, float], ha: str) -> None:
+    axes.annotate(text, at, by, textcoords="offset points", ha=ha, color=FAINT_INK, fontsize=9.5)
+
+
+def label_lengths(axes: Axes, lengths: Sequence[int]) -> None:
+    powers_of_two = [length for length in lengths if length & (length - 1) == 0]
+    ticks = powers_of_two if len(powers_of_two) > 1 else lengths
+    axes.set_xticks(ticks, [str(n) if n % 1024 else f"{n // 1024}K" for n in ticks])
+    axes.minorticks_off()
+
+
+def legend_below(figure: Figure, handles: Sequence[Artist]) -> None:
+    longest = max(len(str(handle.get_label())) for handle in handles)
+    columns = max(1, min(len(handles), _CHARACTERS_A_LINE // (longest + 7)))
+    figure.legend(handles=handles, loc="outside lower center", ncols=columns, columnspacing=1.4)
+
+
+def finish_bars(axes: Axes, room: float) -> None:
+    """`room` is the share of the width that is kept free for the bars' labels."""
+    axes.invert_yaxis()
+    axes.margins(x=room, y=0.03)
+    axes.tick_params(left=False)
+    axes.grid(axis="x")
+
+
+def finish_log_log(axes: Axes) -> None:
+    plain_log_ticks(axes.xaxis)
+    plain_log_ticks(axes.yaxis)
+    axes.grid()
 
 
 def render(figure: Figure, kind: Literal["png", "svg"]) -> bytes:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -16,24 +15,28 @@ from utils import tables
 from utils.comparisons import Comparison, comparisons, counted_intensity, milliseconds, traffic
 from utils.files import write_atomically
 from utils.plot_style import (
-    FAINT_INK,
     INK,
     MARKERS,
     OURS,
+    finish_bars,
+    finish_log_log,
+    label_lengths,
+    legend_below,
     new_figure,
+    note,
     plain_log_ticks,
     render,
     styled,
     variant_colours,
 )
 from utils.records import Record, Section
+from utils.series_plots import series_plots
 
 Ceilings = Mapping[str, float]
 Colours = Mapping[str, str]
 
 _TRIALS_AS_BARS = 12
 _INCHES_A_BAR = 0.22
-_CHARACTERS_A_LINE = 110
 _COMPUTE_ROOFS = {"fp32_flops": "FP32", "fp16_flops": "FP16 tensor cores"}
 
 
@@ -59,8 +62,7 @@ def save_plots(section: Section, out: Path, ceilings: Ceilings | None) -> list[P
     }
     if ceilings and (points := section_points(section)):
         figures["roofline"] = roofline(points, ceilings, section.title)
-    if peaks := section.data.get("peak_memory"):
-        figures["peak_memory"] = peak_memory(peaks)
+    figures |= series_plots(section)
     for name, figure in figures.items():
         write_atomically(out / f"{name}.png", render(figure, "png"))
     return [out / f"{name}.png" for name in figures]
@@ -76,9 +78,11 @@ def comparison_plots(comparison: Comparison) -> list[Plot]:
         ]
         name = file_stem(f"{comparison.operator} traffic")
         return [Plot(name, counted_traffic(points, comparison.title), comparison)] if points else []
-    if len(comparison.records) < 2:
+    contested = [trial for trial in comparison.trials if len(trial.records) > 1]
+    if not contested and not comparison.sweeps():
         return []
 
+    comparison = Comparison(comparison.operator, contested or comparison.trials)
     colours = variant_colours(_fastest_first(comparison), comparison.variants("peer"))
     sweeps = comparison.sweeps()
     swept = [trial for sweep in sweeps for trial in sweep.trials]
@@ -121,8 +125,8 @@ def roofline(points: Sequence[Point], ceilings: Ceilings, title: str) -> Figure:
         peak = ceilings[roof] / 1e12
         corners = [left, peak / bandwidth, right], [left * bandwidth, peak, peak]
         axes.plot(*corners, color=INK, linewidth=1.2)
-        _note(axes, f"{name}, {peak:.0f} TFLOP/s", (peak / bandwidth, peak), (-8, 2), "right")
-    _note(
+        note(axes, f"{name}, {peak:.0f} TFLOP/s", (peak / bandwidth, peak), (-8, 2), "right")
+    note(
         axes, f"memory, {tables.figure(bandwidth)} TB/s", (left, left * bandwidth), (14, -4), "left"
     )
     markers: dict[str, itertools.cycle[str]] = {}
@@ -131,7 +135,7 @@ def roofline(points: Sequence[Point], ceilings: Ceilings, title: str) -> Figure:
         style = {"color": point.colour, "markersize": 9, "markeredgecolor": "white"}
         axes.plot(intensity, point.record.tflops, marker, label=point.label, **style)
     axes.set(xlim=(left, right), xlabel="FLOPs for each byte that must move", ylabel="TFLOP/s")
-    _finish_log_log(axes)
+    finish_log_log(axes)
     figure.legend(loc="outside right center", handletextpad=0.2)
     return figure
 
@@ -148,34 +152,18 @@ def counted_traffic(points: Sequence[Point], title: str) -> Figure:
     asked.bar_label(bars, [tables.size(count) for count in bytes_asked], padding=4)
     asked.set_yticks(rows, [point.label for point in points])
     asked.set_xlabel(f"global loads and stores, {unit}")
-    _finish_bars(asked, room=0.25)
+    finish_bars(asked, room=0.25)
 
     intensities = [counted_intensity(point.record) or 0 for point in points]
     intensity.scatter(intensities, rows, s=60, color=colours, zorder=3)
     for row, value in enumerate(intensities):
-        _note(intensity, tables.figure(value), (value, row), (8, -3.5), "left")
+        note(intensity, tables.figure(value), (value, row), (8, -3.5), "left")
     if min(intensities) > 0:
         intensity.set(xscale="log", xlim=(min(intensities) / 2, max(intensities) * 4))
         plain_log_ticks(intensity.xaxis, most_decades=2)
     intensity.set_xlabel("intensity, FLOPs for each byte")
     intensity.tick_params(left=False)
     intensity.grid(axis="both")
-    return figure
-
-
-@styled()
-def peak_memory(peaks: Mapping[str, Mapping[str, float]]) -> Figure:
-    figure = new_figure(3.6, "Memory that one call allocates")
-    axes = figure.add_subplot(xscale="log", yscale="log")
-    colours = variant_colours(list(peaks), [])
-    for (variant, by_length), marker in zip(peaks.items(), itertools.cycle(MARKERS)):
-        mebibytes = [count / 2**20 for count in by_length.values()]
-        lengths = [*map(int, by_length)]
-        axes.plot(lengths, mebibytes, marker=marker, color=colours[variant], label=variant)
-    axes.set(xlabel="sequence length N", ylabel="MiB")
-    _finish_log_log(axes)
-    _label_lengths(axes, sorted({int(length) for series in peaks.values() for length in series}))
-    figure.legend(loc="outside right center")
     return figure
 
 
@@ -191,7 +179,7 @@ def _times(comparison: Comparison, colours: Colours) -> Figure:
     names, times = [each.variant for each in records], [*map(milliseconds, records)]
     bars = axes.barh(names, times, 0.7, color=[colours[name] for name in names])
     axes.bar_label(bars, [f"{tables.figure(time)} ms" for time in times], padding=4)
-    _finish_bars(axes, room=0.12)
+    finish_bars(axes, room=0.12)
     return figure
 
 
@@ -211,8 +199,8 @@ def _rates(comparison: Comparison, colours: Colours) -> Figure:
         centres.append(row + (len(names) - 1) / 2)
         row += len(names) + 0.9
     axes.set_yticks(centres, [comparison.label(trial) for trial in comparison.trials])
-    _finish_bars(axes, room=0.08)
-    _legend_below(figure, [Patch(color=colours[name], label=name) for name in order])
+    finish_bars(axes, room=0.08)
+    legend_below(figure, [Patch(color=colours[name], label=name) for name in order])
     return figure
 
 
@@ -232,7 +220,7 @@ def _scaling(comparison: Comparison, colours: Colours) -> Figure:
             series = [record.shape["N"] for record in records], [*map(value, records)]
             (lines[name],) = axes.plot(*series, marker=markers[name], color=colours[name], ms=5)
             lines[name].set_label(name)
-        _label_lengths(axes, [trial.first.shape["N"] for trial in sweep.trials])
+        label_lengths(axes, [trial.first.shape["N"] for trial in sweep.trials])
         axes.grid(True)
         return axes
 
@@ -246,7 +234,7 @@ def _scaling(comparison: Comparison, colours: Colours) -> Figure:
         axes = panel(2, sweeps[0], milliseconds, "ms")
         axes.set_yscale("log")
         plain_log_ticks(axes.yaxis)
-    _legend_below(figure, list(lines.values()))
+    legend_below(figure, list(lines.values()))
     return figure
 
 
@@ -262,8 +250,8 @@ def _cloud(comparison: Comparison, colours: Colours) -> Figure:
         style = {"color": colours[variant], "zorder": 3 if records[0].role == "ours" else 2}
         axes.plot(work, [*map(milliseconds, records)], marker, label=variant, ms=5, **style)
     axes.set_xlabel(f"work in one call, {unit}")
-    _finish_log_log(axes)
-    _legend_below(figure, axes.get_lines())
+    finish_log_log(axes)
+    legend_below(figure, axes.get_lines())
     return figure
 
 
@@ -279,34 +267,3 @@ def _fastest_first(comparison: Comparison) -> list[str]:
 
     leader = comparison.leader()
     return sorted(comparison.variants("ours"), key=lambda name: (name != leader, lag(name)))
-
-
-def _note(axes: Axes, text: str, at: tuple[float, float], by: tuple[float, float], ha: str) -> None:
-    axes.annotate(text, at, by, textcoords="offset points", ha=ha, color=FAINT_INK, fontsize=9.5)
-
-
-def _label_lengths(axes: Axes, lengths: Sequence[int]) -> None:
-    powers_of_two = [length for length in lengths if length & (length - 1) == 0]
-    ticks = powers_of_two if len(powers_of_two) > 1 else lengths
-    axes.set_xticks(ticks, [str(n) if n % 1024 else f"{n // 1024}K" for n in ticks])
-    axes.minorticks_off()
-
-
-def _legend_below(figure: Figure, handles: Sequence[Artist]) -> None:
-    longest = max(len(str(handle.get_label())) for handle in handles)
-    columns = max(1, min(len(handles), _CHARACTERS_A_LINE // (longest + 7)))
-    figure.legend(handles=handles, loc="outside lower center", ncols=columns, columnspacing=1.4)
-
-
-def _finish_bars(axes: Axes, room: float) -> None:
-    """`room` is the share of the width that is kept free for the bars' labels."""
-    axes.invert_yaxis()
-    axes.margins(x=room, y=0.03)
-    axes.tick_params(left=False)
-    axes.grid(axis="x")
-
-
-def _finish_log_log(axes: Axes) -> None:
-    plain_log_ticks(axes.xaxis)
-    plain_log_ticks(axes.yaxis)
-    axes.grid()

@@ -80,7 +80,9 @@ def comparison_table(comparison: Comparison) -> Table:
         return _table_of_counts(comparison)
     if len(comparison.trials) > _TRIALS_IN_FULL:
         return _table_of_times(comparison)
-    columns = ["ms", "spread", comparison.rate_unit, "over best peer", "error"]
+    columns = ["ms", "spread", comparison.rate_unit]
+    if comparison.variants("ours"):
+        columns += ["over best peer", "error"]
 
     def cells(trial: Trial, record: Record) -> list[str]:
         time = milliseconds(record)
@@ -90,7 +92,7 @@ def comparison_table(comparison: Comparison) -> Table:
             figure(comparison.rate(record)),
             _over_best_peer(trial, record) if record.role == "ours" else _kind_of_peer(record),
             error_text(record.error),
-        ]
+        ][: len(columns)]
 
     rows = [[cells(trial, each) for each in trial.records.values()] for trial in comparison.trials]
     return _by_variant(comparison, columns, rows)

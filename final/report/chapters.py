@@ -10,6 +10,7 @@ from utils.comparisons import Comparison, comparisons, precision
 from utils.plot_style import phase_colour
 from utils.records import Section, geometric_mean
 from utils.results import Results
+from utils.series_plots import series_plots
 from utils.tables import Table, comparison_table, error_text, extra_tables, ratio, targets_table
 
 # The ratios that open the account: (section, operator, peer, caption).
@@ -115,7 +116,7 @@ def errors(results: Results) -> Iterator[Block]:
         "from FP64 by twice as much as plain PyTorch does in the same precision, plus a few units "
         "in the last place; in FP32 that floor grows with the square root of the sum's length. "
         "The table has the largest absolute difference over all shapes and rungs, so it grows "
-        "with the size of the outputs."
+        "with the size of the outputs. For a classifier it is the share of predictions that differ."
     )
     rows = [[*key, *(error_text(by.get(dtype)) for dtype in dtypes)] for key, by in worst.items()]
     yield Table("", ["section", "operator", *map(precision, dtypes)], rows)
@@ -166,9 +167,8 @@ def _section(section: Section, results: Results) -> Iterator[Block]:
     if results.on_gpu:
         for comparison in compared:
             yield from _charts(section, comparison, results)
-    if peaks := section.data.get("peak_memory"):
-        name = plots.file_stem(f"{section.name} memory")
-        yield Chart(name, sentences.about_memory(peaks), plots.peak_memory(peaks))
+    for key, figure in series_plots(section).items():
+        yield Chart(_name(section, key), sentences.about_series(key, section.data[key]), figure)
     yield from map(Paragraph, section.notes)
     yield from extras
     tables = [comparison_table(comparison) for comparison in compared]
@@ -180,6 +180,11 @@ def _section(section: Section, results: Results) -> Iterator[Block]:
 
 
 def _charts(section: Section, comparison: Comparison, results: Results) -> Iterator[Block]:
+    # A model's time holds transfers and many kernels, so no one roof applies to it.
+    ceilings = None if section.name.startswith("final") else results.ceilings
     for plot in plots.comparison_plots(comparison):
-        name = plots.file_stem(f"{section.name.rpartition('.')[2]} {plot.name}")
-        yield Chart(name, sentences.about(plot.shows, results.ceilings), plot.figure)
+        yield Chart(_name(section, plot.name), sentences.about(plot.shows, ceilings), plot.figure)
+
+
+def _name(section: Section, chart: str) -> str:
+    return plots.file_stem(f"{section.name.rpartition('.')[2]} {chart}")

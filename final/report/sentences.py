@@ -1,6 +1,7 @@
 """What a chart shows, in words that are computed from its records. A loss is said as plainly."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from utils.comparisons import Comparison, is_floor, milliseconds, traffic
 from utils.records import Record, geometric_mean
@@ -25,12 +26,15 @@ def about(comparison: Comparison, ceilings: Mapping[str, float] | None) -> str:
     return " ".join(filter(None, parts))
 
 
-def about_memory(peaks: Mapping[str, Mapping[str, float]]) -> str:
-    length = max((length for series in peaks.values() for length in series), key=int)
-    amounts = [
-        f"{name} {size(series[length])}" for name, series in peaks.items() if length in series
-    ]
-    return f"What one call allocates at N = {int(length):,}: {listing(amounts)}."
+def about_series(key: str, data: Any) -> str:
+    """The sentence for the chart of `Section.data[key]`."""
+    writers: dict[str, Callable[[Any], str]] = {
+        "peak_memory": _about_memory,
+        "breakdown": _about_parts,
+        "accuracy_by_timesteps": _about_accuracy,
+        "spike_raster": _about_spikes,
+    }
+    return writers[key](data)
 
 
 def share_of_roof(record: Record, ceilings: Mapping[str, float]) -> float:
@@ -102,3 +106,31 @@ def _about_counts(comparison: Comparison) -> str:
         f"`{least.variant}` asks global memory for {size(traffic(least))}; "
         f"its inputs and output come to {size(least.bytes)}."
     )
+
+
+def _about_memory(peaks: Mapping[str, Mapping[str, float]]) -> str:
+    length = max((length for series in peaks.values() for length in series), key=int)
+    amounts = [f"{size(by[length])} in `{name}`" for name, by in peaks.items() if length in by]
+    return f"At N = {int(length):,} one call allocates {listing(amounts)}."
+
+
+def _about_parts(groups: Mapping[str, Mapping[str, float]]) -> str:
+    longest = {group: max(parts, key=parts.__getitem__) for group, parts in groups.items()}
+    said = [f"{part} in `{of}` ({figure(groups[of][part])} ms)" for of, part in longest.items()]
+    return f"The longest part is {listing(said)}."
+
+
+def _about_accuracy(by_timesteps: Mapping[str, float]) -> str:
+    fewest, best = min(by_timesteps, key=int), max(by_timesteps, key=by_timesteps.__getitem__)
+    return (
+        f"The network is right on {by_timesteps[fewest]:.2%} of the test images at T = {fewest}, "
+        f"and does best at T = {best}, with **{by_timesteps[best]:.2%}**."
+    )
+
+
+def _about_spikes(raster: Mapping[str, Any]) -> str:
+    rates = [
+        f"{sum(map(int.bit_count, trains)) / (len(trains) * raster['timesteps']):.0%} in {layer}"
+        for layer, trains in raster["layers"].items()
+    ]
+    return f"The share of the neurons shown that fire at a step is {listing(rates)}."

@@ -7,11 +7,10 @@ import torch
 
 from kernel_ladder.evaluation.cases_file import Case
 from kernel_ladder.evaluation.nsight import range_name
+from kernel_ladder.evaluation.problems import Setup
 
 
 def main(request: str) -> None:
-    from kernel_ladder.evaluation.problems import Setup
-
     operator, dtype_name, rung, cases = json.loads(request)
     setup = Setup(operator, torch.device("cuda"), dtype_name, rung)
     for line, values in cases:

@@ -119,7 +119,8 @@ def counters_table(case: Case, kernels: Sequence[nsight.KernelCounters]) -> Tabl
 def _traced(setup: Setup, case: Case) -> Table:
     problem = setup.pose(case)
     problem.run()
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
+    activities = [torch.profiler.ProfilerActivity.CUDA]
+    with torch.profiler.profile(activities=activities, acc_events=True) as trace:
         problem.run()
         torch.cuda.synchronize()
     rows = [

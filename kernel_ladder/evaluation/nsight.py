@@ -48,7 +48,7 @@ class KernelCounters:
         if self.compute is None or self.memory is None:
             return "unknown"
         if max(self.compute, self.memory) < _BUSY_PERCENT:
-            return "too few blocks" if (self.waves or 1) < 1 else "latency"
+            return "too few blocks" if self.waves is not None and self.waves < 1 else "latency"
         if self.compute >= self.memory:
             return "compute"
         return "DRAM" if (self.dram or 0) >= _BUSY_PERCENT else "cache or shared memory"
@@ -89,7 +89,7 @@ def read_counters(program: Sequence[str]) -> list[KernelCounters]:
         )
     kernels = parse_csv(text)
     if done.returncode != 0 or not kernels:
-        complaint = re.search(r"==(?:ERROR|WARNING)== *(.+)", said)
+        complaint = re.search(r"==ERROR== *(.+)", said)
         reason = complaint[1] if complaint else f"exit code {done.returncode}"
         raise NoCounters(f"Nsight Compute read no counters: {reason.strip().rstrip('.')}.")
     return kernels

@@ -1,5 +1,6 @@
 """Turns a case into something to run: seeded inputs, our kernel, its reference and its peers."""
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,9 +15,12 @@ import phase5_complete
 from kernel_ladder.evaluation.cases_file import Case
 from utils.benchmark import Workload
 from utils.checking import Mismatch, compare, expected, run_guarded
+from utils.emulator import TooLarge
 from utils.timing import Work
 
 _SCORES_AT_ONCE = 2**27  # 1 GiB in FP64
+# Drawing more would take long, or all of a laptop's memory, before the emulator could refuse.
+_MOST_EMULATED_ELEMENTS = 2**24
 _SWIGLU_TOLERANCE = 1e-2
 _DEFAULT_DTYPES = {"attention": "float16", "swiglu": "float32"}
 
@@ -53,6 +57,12 @@ class Setup:
         return {"attention": _attention, "swiglu": _swiglu}[self.operator](self, case)
 
     def draw(self, case: Case, *shapes: tuple[int, ...]) -> list[torch.Tensor]:
+        elements = sum(map(math.prod, shapes))
+        if self.device.type == "cpu" and elements > _MOST_EMULATED_ELEMENTS:
+            raise TooLarge(
+                f"With {elements:,} input elements this case needs a GPU. "
+                "The emulator suits sizes of up to a few hundred."
+            )
         generator = torch.Generator(self.device).manual_seed(case.values["seed"])
         normal = partial(torch.randn, generator=generator, device=self.device, dtype=self.dtype)
         return [normal(shape) for shape in shapes]

@@ -1,0 +1,212 @@
+"""The report, on runs that are made up for these tests so that the right words are known."""
+
+import dataclasses
+import re
+
+import pytest
+
+from final.report import account, chapters, ladder, notebook, sentences
+from final.report.account import Account, findings
+from final.report.as_html import Page
+from final.report.blocks import Chart, Heading, Notice
+from final.report.changes import changes
+from final.report.publish import pages, publish
+from utils.comparisons import comparisons
+from utils.records import Record, Section, Target
+from utils.results import Failure, Results, UnreadableResults, load_results, save_results
+
+CEILINGS = {"bytes_per_second": 1e12, "fp32_flops": 1e13, "fp16_flops": 1e14}
+
+
+def timed(variant, ms, role="ours", dtype="float32", shape=ladder.TIMED_SHAPE):
+    error = 1e-6 if role == "ours" else None
+    return Record("attention", variant, role, shape, dtype, "Test", 10**10, 10**7, ms, 0.0, error)
+
+
+def counted(variant, loads, stores):
+    names = "load_sectors", "store_sectors", "load_requests", "store_requests"
+    counts = {f"global_{name}": 8 for name in names}
+    counts |= {"global_load_bytes": loads, "global_store_bytes": stores}
+    counts |= {"bank_conflicts": 0, "barriers": 0, "tensor_core_ops": 0}
+    sizes = ladder.COUNTED_SHAPE, "float32", "emulator", 2**22, 2**17
+    return Record("attention", variant, "ours", *sizes, error=1e-6, counts=counts)
+
+
+def run_of(*sections, device="Test card"):
+    return Results(device, "abc1234", "2030-01-02T03:04:05+00:00", {"Python": "3"}, list(sections))
+
+
+def text_of(blocks):
+    """What a reader sees, without drawing the charts."""
+    return " ".join(block.sentence if isinstance(block, Chart) else repr(block) for block in blocks)
+
+
+@pytest.fixture
+def gpu_run():
+    tensor_cores = [
+        timed("wmma", 0.5, dtype="float16"),
+        timed("cuDNN", 0.4, "peer", "float16"),
+        timed("phase 2", 21.0, "peer", "float16"),
+    ]
+    return run_of(
+        Section(
+            "phase1_baseline", "One", [timed("PyTorch", 4.0, "peer")], data={"ceilings": CEILINGS}
+        ),
+        Section("phase2_naive", "Two", [timed("naive", 20.0)], [Target("Easy", 3.0, 2.0)]),
+        Section("phase3_tiled", "Three", [timed("tiled", 5.0), timed("naive", 22.0, "peer")]),
+        Section("phase5_complete.flash_attention", "Five", tensor_cores, [Target("Hard", 0.8, 1)]),
+    )
+
+
+@pytest.fixture
+def emulator_run():
+    return run_of(
+        Section("phase2_naive", "Two", [counted("naive", 2**24 - 2**17, 2**17)]),
+        Section("phase4_fused", "Four", [counted("fused", 2**18 - 2**15, 2**15)]),
+        device="emulator",
+    )
+
+
+def test_the_climb_is_told_from_the_data(gpu_run):
+    (chart,) = ladder.timed_climb(gpu_run)
+    assert "20.0 ms in phase 2's `naive` and 0.500 ms in phase 5's `wmma`" in chart.sentence
+    assert "**40.0x as fast**" in chart.sentence
+    assert "the 10.0x from `tiled` to `wmma`" in chart.sentence
+    assert "runs at 0.80x its speed" in chart.sentence
+    assert [label.get_text() for label in chart.figure.axes[0].get_yticklabels()] == [
+        *("phase 2: naive, FP32", "phase 3: tiled, FP32", "PyTorch, FP32"),
+        *("phase 5: wmma, FP16", "cuDNN, FP16"),
+    ]
+
+
+def test_a_loss_is_told_and_a_floor_is_no_rival():
+    times = {64: (1.0, 4.0), 128: (2.0, 1.0)}
+    records = [
+        timed(variant, ms, role, shape={"N": length})
+        for length, (ours, peer) in times.items()
+        for variant, ms, role in (("a", ours, "ours"), ("B", peer, "peer"), ("copy", 0.1, "peer"))
+    ]
+    sentence = sentences.about(comparisons(records)[0], CEILINGS)
+    assert "up to 10.0 TFLOP/s, 100% of the measured roof" in sentence
+    assert "**1.41x** B's" in sentence
+    assert "A peer is faster on 1 of them; the worst is 0.50x B's speed, at N=128." in sentence
+
+
+def test_missed_targets_come_first(gpu_run):
+    *_, paragraph, table = chapters.targets(gpu_run)
+    assert "1 of 2 targets met" in paragraph.text
+    assert table.rows == [
+        ["Hard", "≥ 1.00x", "0.80x", "missed"],
+        ["Easy", "≥ 2.00x", "3.00x", "met"],
+    ]
+
+
+@pytest.mark.parametrize("kept", [[], [0], [1], [2], [3], [0, 1], [1, 2, 3]], ids=str)
+def test_any_sections_may_be_missing(gpu_run, kept):
+    run = run_of(*(gpu_run.sections[index] for index in kept), Section("phase4_fused", "Four"))
+    blocks = list(findings(run))
+    titles = [block.text for block in blocks if isinstance(block, Heading)]
+    assert ("The roofline" in titles) == (0 in kept)
+    assert [section.title for section in run.sections] == [
+        t for t in titles if " " not in t and t not in ("Targets", "Errors")
+    ]
+    assert "No kernel of this section is written yet" in text_of(blocks)
+    assert not re.search(r"\bNone\b|\bnan\b", text_of(blocks))
+
+
+def test_the_emulator_shows_traffic_and_no_speed(emulator_run):
+    text = text_of(findings(emulator_run))
+    assert "ask global memory for 16.0 MiB" in text
+    assert "from 0.250 to 16.0 FLOPs a byte" in text
+    assert "Stores fall from 128 KiB to 32.0 KiB in phase 4" in text
+    assert not re.search(r"\bms\b|TFLOP", text)
+
+
+def test_recorded_times_are_labelled_and_stand_in_only_for_the_emulator(
+    gpu_run, emulator_run, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(account, "RECORDED", tmp_path / "recorded.json")
+    save_results(emulator_run, tmp_path / "results.json")
+    assert list(Account.of(tmp_path).recorded_findings()) == []
+
+    save_results(gpu_run, account.RECORDED)
+    recorded = Account.of(tmp_path).recorded_findings()
+    assert next(recorded) == Heading("Recorded on the Test card", level=1)
+    assert "the Test card, commit `abc1234`, 2030-01-02" in next(recorded).text
+    assert list(Account.of(account.RECORDED).recorded_findings()) == []
+
+
+def test_two_runs_are_compared_beyond_their_noise():
+    noisy = dataclasses.replace(timed("noisy", 1.0), spread_ms=0.3)
+    before = [
+        timed("better", 2.0),
+        timed("worse", 1.0),
+        timed("same", 1.0),
+        noisy,
+        timed("gone", 1),
+    ]
+    after = [timed("better", 1.0), timed("worse", 1.5), timed("same", 1.01), timed("noisy", 1.2)]
+    blocks = list(changes(run_of(Section("s", "S", before)), run_of(Section("s", "S", after))))
+    assert "**1 are faster and 1 slower**; 2 did not change" in text_of(blocks)
+    assert "0 only in this run, 1 only in the other" in text_of(blocks)
+    verdicts = [row[-2:] for row in blocks[-1].blocks[0].rows]
+    assert verdicts == [
+        ["2.00x", "faster"],
+        ["0.67x", "slower"],
+        ["0.99x", "same"],
+        ["0.83x", "same"],
+    ]
+
+
+def test_times_are_not_compared_with_counts(gpu_run, emulator_run):
+    assert "do not compare" in text_of(changes(gpu_run, emulator_run))
+    assert "2 did not change." in text_of(changes(emulator_run, emulator_run))
+
+
+def test_a_compilers_message_is_shown_as_text():
+    html = Page().write([Notice("`tile<16>` failed", "<script>kernel<<<1, 1>>>")])
+    assert "<code>tile&lt;16&gt;</code>" in html
+    assert "<script" not in html
+
+
+@pytest.mark.slow
+def test_the_notebook_becomes_one_page_without_code(gpu_run, tmp_path):
+    pytest.importorskip("nbconvert")
+    gpu_run.failures.append(Failure("phase4_fused", "It broke."))
+    save_results(gpu_run, tmp_path / "results.json")
+    notebook.export(tmp_path, tmp_path, tmp_path / "report.html")
+    html = (tmp_path / "report.html").read_text(encoding="utf-8")
+    for expected in ("40.0x as fast", "phase4_fused failed", "Against the other run", "<nav>"):
+        assert expected in html
+    assert html.count("<img") == html.count("<figcaption") >= 3
+    assert all(
+        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', html)
+    )
+    assert not re.search(r"<script|@import|url\(|import os", html)
+
+
+def test_publishing_writes_the_page_its_figures_and_its_source(gpu_run, tmp_path):
+    del gpu_run.sections[2:]
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "figures/outdated.svg").touch()
+    publish(gpu_run, tmp_path)
+    linked = re.findall(r"\]\((figures/.*?)\)", (tmp_path / "performance.md").read_text("utf-8"))
+    assert "figures/ladder.svg" in linked
+    assert {tmp_path / name for name in linked} == set(tmp_path.glob("figures/*"))
+    again = pages(load_results(tmp_path))
+    assert again == {name: (tmp_path / name).read_bytes() for name in again}
+
+
+def test_an_emulator_run_is_never_published(emulator_run, tmp_path):
+    with pytest.raises(UnreadableResults, match="no times"):
+        publish(emulator_run, tmp_path)
+
+
+@pytest.mark.skipif(not account.RECORDED.exists(), reason="this copy has no recorded run")
+def test_the_docs_say_what_the_recorded_run_says(monkeypatch):
+    monkeypatch.setattr("final.report.as_markdown.render", lambda figure, kind: b"")
+    files, docs = pages(load_results(account.RECORDED)), account.RECORDED.parent
+    assert all((docs / name).is_file() for name in files)
+    assert files["performance.md"].decode() == (docs / "performance.md").read_text("utf-8"), (
+        "Run: python -m final.report.publish"
+    )

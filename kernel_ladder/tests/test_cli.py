@@ -1,0 +1,114 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from kernel_ladder import roots
+from kernel_ladder.cli import PANELS, build_app
+from kernel_ladder.pipeline.scripts import find_scripts
+
+ROOT = roots.own_root()
+# Runs the command line as the console script does, then says what it imported.
+SPY = """
+import sys
+from kernel_ladder.cli import main
+try:
+    main()
+finally:
+    print("torch" in sys.modules, sys.modules["utils"].__file__)
+"""
+
+
+def spy(*arguments, cwd):
+    done = subprocess.run(
+        [sys.executable, "-c", SPY, *arguments],
+        cwd=cwd,
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported_torch, utils = done.stdout.splitlines()[-1].split(" ", 1)
+    return done.stdout, imported_torch == "True", utils
+
+
+@pytest.fixture
+def starter(tmp_path):
+    shutil.copytree(ROOT / "utils", tmp_path / "utils", ignore=shutil.ignore_patterns("*.gz"))
+    (tmp_path / "phase3_tiled").mkdir()
+    return tmp_path
+
+
+def test_help_lists_the_commands_without_importing_torch(tmp_path):
+    text, imported_torch, utils = spy("--help", cwd=tmp_path)
+    assert not imported_torch
+    assert utils == str(ROOT / "utils/__init__.py")
+    assert all(f" {name} " in text for name in ("run", "eval", "doctor", "grade", "emulate"))
+
+
+def test_inside_a_starter_the_students_files_win(starter):
+    text, _, utils = spy("--version", cwd=starter / "phase3_tiled")
+    assert utils == str(starter / "utils/__init__.py")
+    assert f"working on {starter}" in text
+
+
+def test_grading_never_imports_from_the_folder_it_starts_in(starter):
+    _, _, utils = spy("grade", "--help", cwd=starter)
+    assert utils == str(ROOT / "utils/__init__.py")
+
+
+def test_some_other_utils_folder_is_no_course(tmp_path, monkeypatch):
+    (tmp_path / "utils").mkdir()
+    monkeypatch.chdir(tmp_path)
+    assert roots.course_root() == ROOT
+
+
+def test_every_command_module_is_registered():
+    modules = {file.stem for file in (ROOT / "kernel_ladder/commands").glob("[a-z]*.py")}
+    assert modules == {name for names in PANELS.values() for name in names}
+
+
+def test_the_scripts_come_in_the_order_of_the_climb():
+    sections = [script.section.rpartition(".")[2] for script in find_scripts(ROOT)]
+    assert sections[:11] == [
+        *("phase1_baseline", "phase2_naive", "phase3_tiled", "phase4_fused", "flash_attention"),
+        *("gemm", "feed_forward", "norms", "activations", "transformer", "snn"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("names", "section"),
+    [
+        (["3", "phase3", "Phase3_Tiled/", "./phase3_tiled", "tiled"], "phase3_tiled"),
+        (["gemm", "5/gemm", "phase5_complete.gemm"], "phase5_complete.gemm"),
+        (["snn", "final/snn", "final/snn/profile_snn.py"], "final.snn"),
+    ],
+)
+def test_a_section_has_many_names(names, section):
+    for name in names:
+        assert [script.section for script in find_scripts(ROOT, [name])] == [section]
+
+
+@pytest.mark.parametrize("arguments", [["profile", "9"], ["profile", ""], ["run", "--only", "9"]])
+def test_an_unknown_section_is_refused_with_the_choices(arguments):
+    result = CliRunner().invoke(build_app(), arguments)
+    assert result.exit_code == 2
+    assert "phase1_baseline" in result.output
+
+
+def test_profile_prints_the_counts_and_saves_the_plots(tmp_path):
+    result = CliRunner().invoke(build_app(), ["profile", "2", "--emulator", "--out", str(tmp_path)])
+    assert result.exit_code == 0, result.output
+    assert "sectors / request" in result.output
+    assert " ms " not in result.output
+    assert (tmp_path / "phase2_naive/attention_traffic.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "phase2_naive/results.json").is_file()
+
+
+def test_report_names_a_file_that_it_cannot_read(tmp_path):
+    result = CliRunner().invoke(build_app(), ["report", str(tmp_path / "absent.json")])
+    assert result.exit_code == 1
+    assert "absent.json: No such file" in result.output

@@ -1,0 +1,103 @@
+"""The charts of what a profile script keeps in `Section.data`, one for each key that is known."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+
+from utils import tables
+from utils.plot_style import (
+    MARKERS,
+    OURS,
+    finish_bars,
+    finish_log_log,
+    label_lengths,
+    new_figure,
+    note,
+    styled,
+    variant_colours,
+)
+from utils.records import Section
+
+
+def series_plots(section: Section) -> dict[str, Figure]:
+    return {key: draw(section.data[key]) for key, draw in _CHARTS.items() if section.data.get(key)}
+
+
+@styled()
+def _peak_memory(peaks: Mapping[str, Mapping[str, float]]) -> Figure:
+    figure = new_figure(3.6, "Memory that one call allocates")
+    axes = figure.add_subplot(xscale="log", yscale="log")
+    colours = variant_colours(list(peaks), [])
+    for (variant, by_length), marker in zip(peaks.items(), itertools.cycle(MARKERS)):
+        mebibytes = [count / 2**20 for count in by_length.values()]
+        lengths = [*map(int, by_length)]
+        axes.plot(lengths, mebibytes, marker=marker, color=colours[variant], label=variant)
+    axes.set(xlabel="sequence length N", ylabel="MiB")
+    finish_log_log(axes)
+    label_lengths(axes, sorted({int(length) for series in peaks.values() for length in series}))
+    figure.legend(loc="outside right center")
+    return figure
+
+
+@styled()
+def _breakdown(groups: Mapping[str, Mapping[str, float]]) -> Figure:
+    names = [f"{group}: {part}" for group, parts in groups.items() for part in parts]
+    times = [time for parts in groups.values() for time in parts.values()]
+    palette = variant_colours(list(groups)[::-1], [])
+    colours = [palette[group] for group, parts in groups.items() for _ in parts]
+    figure = new_figure(1.1 + 0.3 * len(names), "Each part, timed alone")
+    axes = figure.add_subplot(xlabel="ms")
+    bars = axes.barh(names, times, 0.7, color=colours)
+    axes.bar_label(bars, [f"{tables.figure(time)} ms" for time in times], padding=4)
+    finish_bars(axes, room=0.14)
+    return figure
+
+
+@styled()
+def _accuracy(by_timesteps: Mapping[str, float]) -> Figure:
+    figure = new_figure(2.8, "Accuracy on the test images")
+    axes = figure.add_subplot(xlabel="time steps T", ylabel="% correct")
+    percents = [100 * share for share in by_timesteps.values()]
+    axes.plot(list(by_timesteps), percents, marker="o", color=OURS[0])
+    for place, percent in enumerate(percents):
+        note(axes, f"{percent:.2f}%", (place, percent), (0, 8), "center")
+    axes.margins(x=0.08, y=0.25)
+    axes.grid(axis="y")
+    return figure
+
+
+@styled()
+def _spike_raster(raster: Mapping[str, Any]) -> Figure:
+    """A neuron's spikes come as one integer, whose bit t is set if it fired at step t."""
+    steps, layers = raster["timesteps"], raster["layers"]
+    figure = new_figure(3.8, "When each neuron fires, for one image")
+    (panels,) = figure.subplots(1, len(layers), sharey=True, squeeze=False)
+    for axes, (layer, trains) in zip(panels, layers.items(), strict=True):
+        fired = [[train >> step & 1 for step in range(steps)] for train in trains]
+        extent = (0.5, steps + 0.5, 0, len(trains))
+        axes.imshow(
+            fired,
+            _SPIKES,
+            vmin=0,
+            vmax=1,
+            aspect="auto",
+            interpolation="none",
+            extent=extent,
+            origin="lower",
+        )
+        axes.set(xlabel="time step", xticks=range(4, steps + 1, 4))
+        axes.set_title(layer, fontweight="normal")
+    panels[0].set(ylabel="neuron", ylim=(0, max(map(len, layers.values()))))
+    return figure
+
+
+_SPIKES = ListedColormap(["#eef1f5", OURS[0]])
+_CHARTS: dict[str, Callable[[Any], Figure]] = {
+    "peak_memory": _peak_memory,
+    "breakdown": _breakdown,
+    "accuracy_by_timesteps": _accuracy,
+    "spike_raster": _spike_raster,
+}

@@ -1,0 +1,82 @@
+import json
+import subprocess
+
+import pytest
+import torch
+
+from utils.machine import current_commit, new_results
+from utils.records import Record, Section, Target
+from utils.results import Failure, UnreadableResults, load_results, save_results
+
+
+@pytest.fixture
+def results():
+    results = new_results(torch.device("cpu"))
+    record = Record("add", "naive", "ours", {"n": 4}, "float32", "emulator", 4, 48, error=1e-7)
+    target = Target("µs", 3.0, 2.0, "", higher_is_better=False)
+    results.sections.append(Section("phase2", "Two", [record], [target], ["Note."], {"k": [1]}))
+    results.failures.append(Failure("phase3", "It broke."))
+    return results
+
+
+def test_results_survive_their_file(results, tmp_path):
+    save_results(results, tmp_path / "new/results.json")
+    assert load_results(tmp_path / "new/results.json") == load_results(tmp_path / "new") == results
+
+
+def test_a_field_from_a_later_release_is_ignored(results, tmp_path):
+    path = tmp_path / "results.json"
+    save_results(results, path)
+    document = json.loads(path.read_text())
+    document["power"] = document["sections"][0]["records"][0]["watts"] = 700
+    path.write_text(json.dumps(document), encoding="utf-16")
+    assert load_results(path) == results
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("", "is not JSON"),
+        ('{"format_version": 1, "sec', "is not JSON"),
+        ("[1]", "has no format_version"),
+        ('{"score": 10}', "has no format_version"),
+        ('{"format_version": 2}', "has format version 2"),
+        ('{"format_version": 1}', "is damaged"),
+        ('{"format_version": 1, "sections": [3]}', "is damaged"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, content, complaint):
+    (tmp_path / "run.json").write_text(content)
+    with pytest.raises(UnreadableResults, match=f"run.json {complaint}"):
+        load_results(tmp_path / "run.json")
+
+
+def test_a_failed_save_keeps_the_earlier_file(results, tmp_path):
+    path = tmp_path / "results.json"
+    save_results(results, path)
+    before = path.read_bytes()
+    results.sections[0].data["bad"] = object()
+    with pytest.raises(TypeError):
+        save_results(results, path)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == {path: before}
+
+
+def test_the_commit_comes_from_the_environment_without_git(tmp_path, monkeypatch):
+    monkeypatch.delenv("LADDER_COMMIT", raising=False)
+    assert current_commit(tmp_path) == "unknown"
+    monkeypatch.setenv("LADDER_COMMIT", "abc1234")
+    assert current_commit(tmp_path) == "abc1234"
+
+
+def test_the_commit_says_when_files_have_changed(tmp_path):
+    def git(*arguments):
+        command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.org", *arguments]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).strip()
+
+    git("init", "-q")
+    (tmp_path / "kernel.cu").write_text("one")
+    git("add", ".")
+    git("commit", "-qm", "Start", "--no-gpg-sign")
+    assert current_commit(tmp_path) == git("rev-parse", "--short", "HEAD")
+    (tmp_path / "kernel.cu").write_text("two")
+    assert current_commit(tmp_path).endswith("-dirty")

@@ -1,0 +1,90 @@
+"""Tables and plots: the figures in them, and which ones a section gets."""
+
+import pytest
+
+from utils.comparisons import comparisons
+from utils.plots import comparison_plots, save_plots
+from utils.records import Record, Section
+from utils.tables import comparison_table, extra_tables, figure, size
+
+
+def trial(shape, flops=10**9, **times):
+    return [
+        Record("op", name, role, shape, "float16", "Test", flops, 10**6, ms, ms / 10)
+        for name, ms in times.items()
+        for role in ["ours" if name == "mine" else "peer"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (0.01923, "0.0192"),
+        (9.996, "10.0"),
+        (14.34, "14.3"),
+        (2871.2, "2,871"),
+        (0, "0"),
+        (None, "-"),
+    ],
+)
+def test_figures_have_three_digits(value, text):
+    assert figure(value) == text
+
+
+def test_sizes_take_the_unit_that_fits():
+    assert [size(n) for n in (12, 1536, 2**20, 2**41)] == [
+        "12 B",
+        "1.50 KiB",
+        "1.00 MiB",
+        "2,048 GiB",
+    ]
+
+
+def test_a_row_has_the_rate_and_the_ratio_to_the_best_peer():
+    (comparison,) = comparisons(trial({"N": 8, "causal": 1}, mine=0.5, slow=4, fast=1, copy=0.1))
+    table = comparison_table(comparison)
+    assert table.title == "op, N=8 causal FP16"
+    assert table.rows[0] == ["mine", "0.500", "10.0%", "2.00", "2.00x", "-"]
+    assert [row[4] for row in table.rows[1:]] == ["peer", "peer", "floor"]
+
+
+def test_a_memory_bound_operator_is_told_in_bandwidth():
+    table = comparison_table(*comparisons(trial({"N": 8}, flops=10**6, mine=0.001)))
+    assert (table.columns[3], table.rows[0][3]) == ("GB/s", "1,000")
+
+
+def test_many_cases_get_a_row_each():
+    records = [each for b in range(1, 8) for each in trial({"B": b, "D": 4}, mine=b, peer=2)]
+    table = comparison_table(*comparisons(records[:-1]))
+    assert table.title == "op, D=4 FP16 (ms)"
+    assert table.rows[3] == ["B=4", "4.00", "2.00", "0.250", "0.50x"]
+    assert table.rows[6] == ["B=7", "7.00", "-", "0.143", "-"]
+
+
+def test_a_scripts_own_table_is_formatted():
+    own = {"title": "T", "columns": list("abcd"), "rows": [["x", 12345, 0.123456, None]]}
+    (table,) = extra_tables(Section("s", "S", data={"tables": [own]}))
+    assert table.rows == [["x", "12,345", "0.123", "-"]]
+
+
+def test_lengths_become_a_scaling_chart_of_the_measured_rates():
+    sweep = [each for n in (8, 2, 4, 1) for each in trial({"N": n, "D": 4}, mine=1 / n, peer=1)]
+    apart = trial({"N": 2, "D": 8}, mine=1, peer=2)
+    bars, scaling = comparison_plots(*comparisons(sweep + apart))
+    assert [bar.get_width() for bar in bars.figure.axes[0].patches] == [1, 2]
+    mine = scaling.figure.axes[0].lines[0]
+    assert mine.get_xydata().tolist() == [[1, 1], [2, 2], [4, 4], [8, 8]]
+
+
+def test_every_kind_of_series_is_drawn(tmp_path):
+    records = [each for b in range(1, 14) for each in trial({"B": b}, b * 10**9, mine=b, peer=2)]
+    data = {
+        "peak_memory": {"fused": {"512": 2**20, "1024": 2**21}},
+        "breakdown": {"transfers": {"upload": 0.2}},
+        "accuracy_by_timesteps": {"1": 0.8, "2": 0.9},
+        "spike_raster": {"timesteps": 4, "layers": {"conv1": [0b1010, 0]}},
+    }
+    ceilings = {"bytes_per_second": 1e12, "fp32_flops": 1e13, "fp16_flops": 1e14}
+    files = save_plots(Section("s", "S", records, data=data), tmp_path, ceilings)
+    assert {file.stem for file in files} == {"op", "roofline", *data}
+    assert all(file.read_bytes().startswith(b"\x89PNG") for file in files)
