@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from final.transformer.capture import CapturedCall
+from final.transformer.snapshot import Snapshot, needs_python
 
 MAX_GRAPHS = 16
 
@@ -23,8 +24,7 @@ class GraphCache:
     def __init__(self, capacity: int = MAX_GRAPHS) -> None:
         self.capacity = capacity
         self._calls: OrderedDict[Hashable, CapturedCall] = OrderedDict()
-        self._fingerprint: list[object] = []
-        self._weights: list[torch.Tensor] = []
+        self._snapshot: Snapshot | None = None  # of the model, as all the graphs recorded it
         self._turned_away: Hashable = None
         self._lock = threading.RLock()  # a graph has one set of buffers for all its callers
 
@@ -38,11 +38,10 @@ class GraphCache:
     def clear(self) -> None:
         with self._lock:
             self._calls.clear()
-            self._fingerprint, self._weights = [], []
+            self._snapshot = None
 
     def replay(
         self,
-        model: nn.Module,
         inputs: Sequence[torch.Tensor],
         finish: Callable[[torch.Tensor], torch.Tensor],
     ) -> torch.Tensor | None:
@@ -56,10 +55,10 @@ class GraphCache:
             if call is None or _being_captured(inputs[0]):
                 return None
             # Launch first and check afterwards: the check then costs nothing, since the host would
-            # only be waiting for the GPU. A stale graph does no harm, as `_weights` keeps all that
-            # it reads alive.
+            # only be waiting for the GPU. A stale graph does no harm, as the snapshot keeps all
+            # that it reads alive.
             output = call.replay(inputs)
-            if _fingerprint(model) != self._fingerprint:
+            if not self._is_current():
                 self.clear()
                 return None
             self._calls.move_to_end(key)
@@ -72,12 +71,13 @@ class GraphCache:
         function: Callable[..., torch.Tensor],
     ) -> None:
         """Records `function(*inputs)`, which reads `model`'s weights, for later replays."""
-        if self.capacity < 1 or _being_captured(inputs[0]) or _needs_python(model):
+        if self.capacity < 1 or _being_captured(inputs[0]) or needs_python(model):
             return
         key = _key(inputs)
         with self._lock:
-            if (fingerprint := _fingerprint(model)) != self._fingerprint:
+            if not self._is_current():
                 self.clear()
+                self._snapshot = Snapshot(model)
             # A capture costs several plain calls, so a shape seen just once displaces no other.
             if len(self) >= self.capacity and key != self._turned_away:
                 self._turned_away = key
@@ -87,8 +87,9 @@ class GraphCache:
             # Buffers made in inference mode could not be written outside it.
             with torch.inference_mode(False), torch.no_grad():
                 self._calls[key] = CapturedCall(function, inputs)
-            self._fingerprint = fingerprint
-            self._weights = [weight.detach() for weight in model.parameters()]
+
+    def _is_current(self) -> bool:
+        return self._snapshot is not None and self._snapshot.still_holds()
 
 
 def _key(inputs: Sequence[torch.Tensor]) -> Hashable:
@@ -102,37 +103,3 @@ def _key(inputs: Sequence[torch.Tensor]) -> Hashable:
 def _being_captured(tensor: torch.Tensor) -> bool:
     """Whether the caller is recording a graph of their own, which takes the kernels directly."""
     return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
-
-
-def _needs_python(model: nn.Module) -> bool:
-    """Whether a replay would lose something: a layer's hook, or a dropout that is switched on."""
-    _, *layers = model.modules()
-    return any(
-        layer._forward_hooks
-        or layer._forward_pre_hooks
-        or (isinstance(layer, nn.Dropout) and layer.training and layer.p > 0)
-        for layer in layers
-    )
-
-
-def _fingerprint(model: nn.Module) -> list[object]:
-    """All that a graph has baked in. It is taken in every call, so it reads nn.Module's own
-    dictionaries, which is several times quicker than `model.parameters()`."""
-    found: list[object] = []
-    modules: list[Any] = [model]
-    for module in modules:
-        state = module.__dict__
-        modules += filter(_is_present, state["_modules"].values())
-        found += id(module), len(state["_forward_hooks"]), len(state["_forward_pre_hooks"])
-        found += map(state.get, _SETTINGS)
-        for weight in state["_parameters"].values():
-            if weight is not None:
-                found += weight.data_ptr(), weight.stride(), weight.requires_grad
-    return found
-
-
-def _is_present(module: nn.Module | None) -> bool:
-    return module is not None
-
-
-_SETTINGS = ("training", "requested_backend", "eps", "p", "num_heads")

@@ -56,7 +56,7 @@ class OptimizedTransformer(BackendSwitch, Transformer):
             raise TypeError("ids must be a tensor, and mask a tensor or None.")
         graphable = ids.is_cuda and not torch.compiler.is_compiling()
         # Only inputs that passed the checks below have a graph, so a replay skips them.
-        if graphable and (logits := self.graphs.replay(self, inputs, self._finish)) is not None:
+        if graphable and (logits := self.graphs.replay(inputs, self._finish)) is not None:
             return logits
 
         if not self.runs_kernels():

@@ -76,7 +76,7 @@ class Cached:
     def replays(self, rows=3):
         """Makes one call, checks its result, and says whether a graph served it."""
         x = torch.randn(rows, WIDTH).to(self.device)
-        result = self.cache.replay(self.model, [x], torch.clone)
+        result = self.cache.replay([x], torch.clone)
         if result is None:
             self.model(x)
             self.cache.capture(self.model, [x], self.model)

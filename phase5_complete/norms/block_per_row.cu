@@ -8,8 +8,8 @@
 
 using namespace ladder;
 
-constexpr int kMaxThreads = 1024;
-constexpr int kValuesPerThread = 16;
+constexpr int kMaxThreads = 512;
+constexpr int kValuesPerThread = 32;
 
 // BEGIN SOLUTION layer_norm_block: Write a function that sums a value over the whole block.
 // The sum over the block, in all its threads. Each call needs a `warp_sums` of its own: a fast warp

@@ -56,6 +56,17 @@ __device__ __forceinline__ Affine<T, N> load_affine(const Rows<T>& rows, int col
   return {load_pack<T, N>(rows.weight + column), load_pack<T, N>(rows.bias + column)};
 }
 
+// Sends for the weights while the previous kernel still runs. Between two calls of a model they may
+// have left L2. A prefetch reads no value, so it may come before wait_for_previous_kernel().
+template <typename T>
+__device__ __forceinline__ void prefetch_affine(const Rows<T>& rows) {
+  constexpr int kLine = 128 / sizeof(T);
+  const int column = threadIdx.x * kLine;
+  if (blockIdx.x > 0 || column >= rows.width) return;
+  prefetch_to_l2(rows.weight + column);
+  prefetch_to_l2(rows.bias + column);
+}
+
 // Scales, shifts, activates and stores N values that have been normalised.
 template <int N, typename T>
 __device__ __forceinline__ void store_output(const Rows<T>& rows, int64_t row, int column,

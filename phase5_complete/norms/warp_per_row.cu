@@ -9,6 +9,7 @@ using namespace ladder;
 template <typename T, int kWidth>
 __global__ void warp_per_row_kernel(Rows<T> rows) {
   allow_next_kernel();
+  prefetch_affine(rows);
   wait_for_previous_kernel();
   // BEGIN SOLUTION layer_norm_warp: Load this lane's share of the row once, as packs of
   //   kPackSize<T> values, into a local array. Take the mean and the variance from that array,
@@ -20,14 +21,16 @@ __global__ void warp_per_row_kernel(Rows<T> rows) {
   if (row >= rows.count) return;
   const auto column_of = [](int p) { return (p * kWarpSize + int(threadIdx.x)) * N; };
 
-  // The weights are not needed until the end, but asking now hides their latency behind the row's.
+  // The weights are not needed until the end. Asking now hides their latency behind the row's, but
+  // for a wide row it takes so many registers that fewer warps fit on a multiprocessor.
+  constexpr bool kWeightsFirst = kPacks <= 3;
   const float origin = origin_of(rows, row);
   Pack<float, N> values[kPacks];
   Affine<T, N> affine[kPacks];
 #pragma unroll
   for (int p = 0; p < kPacks; ++p) {
     values[p] = load_input<N>(rows, row, column_of(p));
-    affine[p] = load_affine<N>(rows, column_of(p));
+    if (kWeightsFirst) affine[p] = load_affine<N>(rows, column_of(p));
   }
 
   float sum = 0.0f;
@@ -49,6 +52,7 @@ __global__ void warp_per_row_kernel(Rows<T> rows) {
 #pragma unroll
   for (int p = 0; p < kPacks; ++p) {
     values[p] = apply(values[p], [&](float centred) { return centred * scale; });
+    if (!kWeightsFirst) affine[p] = load_affine<N>(rows, column_of(p));
     store_output(rows, row, column_of(p), values[p], affine[p]);
   }
   // END SOLUTION

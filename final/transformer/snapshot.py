@@ -1,0 +1,60 @@
+"""Notices when a model is no longer the one that a CUDA graph recorded."""
+
+from itertools import chain
+from operator import attrgetter
+
+import torch
+from torch import nn
+
+# The attributes whose values end up in a kernel's arguments, or decide which kernels run.
+SETTINGS = ("requested_backend", "eps", "num_heads", "p")
+
+
+class Snapshot:
+    """A model's layers, settings and weight addresses. It keeps those addresses allocated.
+
+    A replay lasts about as long as one Python loop over `model.parameters()`. So the walk through
+    the model happens once, here, and `still_holds` only runs `map` over the lists that it made.
+    """
+
+    def __init__(self, model: nn.Module) -> None:
+        _, *layers = modules = list(model.modules())
+        tables = [table for module in modules for table in (module._modules, module._parameters)]
+        self._members = [table.values() for table in tables if table]  # these views stay live
+        self._hooks = [table for layer in layers for table in _hooks_of(layer)]
+        self._owners = [vars(module) for module in modules for _ in _settings_of(module)]
+        self._names = [name for module in modules for name in _settings_of(module)]
+        self._weights = list(model.parameters())
+        # Nothing that is held can be freed, so no newcomer can take over its id or its address.
+        self._held = layers, [weight.detach() for weight in self._weights]
+        self._recorded = self._read()
+
+    def still_holds(self) -> bool:
+        return not any(self._hooks) and self._read() == self._recorded
+
+    def _read(self) -> list[object]:
+        return [
+            *map(id, chain.from_iterable(self._members)),
+            *map(dict.get, self._owners, self._names),
+            *map(torch.Tensor.data_ptr, self._weights),
+            *map(torch.Tensor.is_contiguous, self._weights),
+            *map(attrgetter("requires_grad"), self._weights),
+        ]
+
+
+def needs_python(model: nn.Module) -> bool:
+    """Whether a replay would lose something: a layer's hook, or a dropout that is switched on."""
+    _, *layers = model.modules()
+    return any(
+        any(_hooks_of(layer)) or (isinstance(layer, nn.Dropout) and layer.training and layer.p > 0)
+        for layer in layers
+    )
+
+
+def _hooks_of(layer: nn.Module) -> tuple[object, object]:
+    return layer._forward_pre_hooks, layer._forward_hooks
+
+
+def _settings_of(module: nn.Module) -> list[str]:
+    mode = ["training"] if isinstance(module, nn.Dropout) else []
+    return mode + [name for name in SETTINGS if name in vars(module)]
