@@ -37,7 +37,12 @@ def check(
     `reduction` is the number of terms summed into one output element.
     """
     exact, plain = expected(reference, *inputs, **options)
-    return compare(run_guarded(operator, *inputs, **options), exact, plain, reduction)
+    result = run_guarded(operator, *inputs, **options)
+    try:
+        return compare(result, exact, plain, reduction)
+    except Mismatch as mismatch:
+        shapes = (str(list(value.shape)) for value in inputs if isinstance(value, torch.Tensor))
+        raise Mismatch(f"Inputs: {', '.join(shapes)}.\n{mismatch}") from None
 
 
 def expected(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -28,7 +29,7 @@ class Rung(Generic[Run]):
         reasons = (launcher.why_not_on(device) for launcher in self.launchers)
         return next(filter(None, reasons), None) or self.refuses(*inputs)
 
-    @property
+    @cached_property
     def capability(self) -> int:
         return max((launcher.capability for launcher in self.launchers), default=TURING)
 
@@ -52,12 +53,17 @@ def choose(
 
     card = card_of(device)
     native = [rung for rung in rungs if rung.capability == TURING or card.runs(rung.capability)]
-    fitting = [rung for rung in native if rung.why_not(device, *inputs) is None]
-    if not fitting:
+    fitting = None
+    for rung in native:
+        if rung.why_not(device, *inputs) is None:
+            fitting = rung
+            if rung.written:
+                break
+    if fitting is None:
         reasons = "; ".join(f"{rung.name!r} {rung.why_not(device, *inputs)}" for rung in native)
         raise ValueError(f"No rung takes this input on the {card.name}: {reasons}.")
-    # In a starter, the lowest rung is the one to write first, and running it says so.
-    return next((rung for rung in fitting if rung.written), fitting[-1])
+    # If none is written yet, this is the lowest: the one to write first, as running it will say.
+    return fitting
 
 
 _written: set[Launcher] = set()

@@ -13,6 +13,7 @@ Work = Callable[[], object]
 WARM_UP_CALLS = 3
 MIN_SAMPLES, MAX_SAMPLES = 7, 100
 SECONDS_EACH = 0.1
+HEAD_START_CYCLES = 800_000  # about 0.4 ms
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def time_on_device(
     def sample(call: Work) -> float:
         start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         # The card spins while the host queues the call, so Python's time stays out of the sample.
-        torch.cuda._sleep(600_000)
+        torch.cuda._sleep(HEAD_START_CYCLES)
         flush.zero_()
         start.record()
         call()

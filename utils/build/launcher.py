@@ -16,14 +16,13 @@ from utils import emulator
 from utils.build import nvcc
 from utils.build.arguments import Argument, flatten, pack
 from utils.build.errors import LaunchError, NotWrittenYet
+from utils.build.watch import SourceWatch
 from utils.cards import HOPPER, TURING, Card, card_of
 
 _PLACEHOLDER = re.compile(rb"^\s*NOT_WRITTEN_YET\b")
 
 
 class Library(Protocol):
-    inputs: list[Path]
-
     def call(
         self, symbol: str, arguments: bytes, count: int, tensors: Sequence[torch.Tensor], card: Card
     ) -> str | None: ...
@@ -31,7 +30,6 @@ class Library(Protocol):
 
 class GpuLibrary:
     def __init__(self, source: Path, card: Card) -> None:
-        self.inputs = nvcc.inputs_of(source)
         self._binary = ctypes.CDLL(str(nvcc.build(source, card)))
 
     def call(
@@ -61,7 +59,7 @@ class Launcher:
         self.source = source
         self.name = name or source.stem
         self.capability = capability
-        self._loaded: dict[tuple[str | None, Card], tuple[Library, list[object]]] = {}
+        self._loaded: dict[tuple[str | None, Card], tuple[Library, SourceWatch]] = {}
         Launcher.declared.add(self)
 
     def __call__(self, *arguments: Argument) -> None:
@@ -72,42 +70,44 @@ class Launcher:
         # A GPU can reach pinned host memory as well as its own.
         if any(tensor.device != device and not tensor.is_pinned() for tensor in tensors):
             raise LaunchError(f"{self.name}: the tensors are on different devices.")
-        message = self.load(device).call(
+        card = card_of(device, self.capability)
+        message = self._load(device, card).call(
             f"ladder_{self.name}",
             b"".join(map(pack, values)),
             len(values),
             tensors,
-            card_of(device, self.capability),
+            card,
         )
         if message is not None:
             raise LaunchError(f"{self.name} ({self.source.name}): {message}")
 
     def load(self, device: torch.device) -> Library:
         """The library for `device`, built now if it is missing or older than its sources."""
-        card = card_of(device, self.capability)
+        return self._load(device, card_of(device, self.capability))
+
+    def _load(self, device: torch.device, card: Card) -> Library:
         on_gpu = device.type == "cuda"
         key = (None if on_gpu else os.environ.get("CXX", ""), card)
-        library, stamps = self._loaded.get(key, (None, []))
-        if library is not None and _stamps(library.inputs) == stamps:
-            return library
+        if (loaded := self._loaded.get(key)) and not loaded[1].changed():
+            return loaded[0]
         if reason := self.why_not_on(device):
             raise LaunchError(f"{self.name} {reason}.")
         if placeholder := self.placeholder():
             raise placeholder
-        # Stamped before the build, so that a file saved meanwhile counts as changed.
-        before = {file: _stamp(file) for file in nvcc.inputs_of(self.source)}
+        watch = SourceWatch(nvcc.inputs_of(self.source))
         library = GpuLibrary(self.source, card) if on_gpu else emulator.load(self.source, card)
-        self._loaded[key] = library, [before.get(file) or _stamp(file) for file in library.inputs]
+        self._loaded[key] = library, watch
         return library
 
     def why_not_on(self, device: torch.device) -> str | None:
         if device.type not in ("cuda", "cpu"):
             return f"takes CUDA or CPU tensors, not {device.type}"
+        if self.capability == TURING:  # Volta runs these too, given a compiler that knows it
+            return None
         if self.capability == HOPPER and device.type == "cpu":
             return "needs a Hopper GPU: the emulator has no wgmma or TMA"
         card = card_of(device, self.capability)
-        # Volta runs what a T4 does, unless the compiler says otherwise.
-        if self.capability > TURING and not card.runs(self.capability):
+        if not card.runs(self.capability):
             return f"needs sm_{self.capability}, and the {card.name} is sm_{card.capability}"
         return None
 
@@ -118,15 +118,3 @@ class Launcher:
                 if _PLACEHOLDER.match(line):
                     return NotWrittenYet(file, number)
         return None
-
-
-def _stamp(file: Path) -> object:
-    try:
-        status = os.stat(file)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_ctime_ns
-
-
-def _stamps(files: Sequence[Path]) -> list[object]:
-    return [_stamp(file) for file in files]

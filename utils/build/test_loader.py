@@ -223,7 +223,7 @@ class TestToolchain:
         (tmp_path / "bin").mkdir()
         fake = tmp_path / "bin" / "nvcc"
         fake.write_text(
-            '#!/bin/sh\n[ "$1" = --version ] && exit\necho "#error unsupported GNU version!"; exit 1'
+            '#!/bin/sh\n[ "$1" = --version ] && exit\necho "unsupported GNU version!"; exit 1'
         )
         os.chmod(fake, 0o755)
         monkeypatch.setenv("CUDA_HOME", str(tmp_path))
