@@ -34,7 +34,7 @@ template <typename T, int kHeadDim>
 struct TileStream {
   static constexpr int kThreadsPerRow = kHeadDim / 8, kRowsPerPass = kThreads / kThreadsPerRow;
   const T* source;
-  int64_t step;
+  int step;
   int rows_left;
 
   __device__ explicit TileStream(const Rows<const T>& from)

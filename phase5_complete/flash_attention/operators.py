@@ -17,6 +17,7 @@ from utils.tensors import FLOATS, HALVES, VECTOR_BYTES, new_output
 HERE = Path(__file__).parent
 FAST_HEAD_DIM = 128
 HEAD_DIM_STEP = 8  # the kernels move rows in pieces of this many values
+MAX_ROW_STRIDE = 2**26  # they step over several rows with an int
 
 Kernel = Callable[[AttentionInputs], torch.Tensor]
 
@@ -76,7 +77,12 @@ def _with_aligned_rows(x: torch.Tensor) -> torch.Tensor:
         return F.pad(x, (0, missing)).contiguous()
     strides = [stride for size, stride in zip(x.shape[:3], x.stride(), strict=False) if size > 1]
     aligned = all(stride > 0 and stride % HEAD_DIM_STEP == 0 for stride in strides)
-    if aligned and x.stride(3) == 1 and x.data_ptr() % VECTOR_BYTES == 0:
+    if (
+        aligned
+        and x.stride(3) == 1
+        and x.stride(2) < MAX_ROW_STRIDE
+        and x.data_ptr() % VECTOR_BYTES == 0
+    ):
         return x
     return x.clone(memory_format=torch.contiguous_format)
 

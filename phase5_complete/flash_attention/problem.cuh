@@ -6,6 +6,7 @@
 namespace ladder {
 
 // Rows of q, k, v and out are contiguous and 16-byte aligned, and head sizes are multiples of 8.
+// A row's stride is below 2^26.
 // The mma and wgmma rungs get a mask as `key_mask`, the others as `bias`.
 template <typename T>
 struct Attention {

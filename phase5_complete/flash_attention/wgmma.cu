@@ -4,15 +4,23 @@
 using namespace ladder;
 using namespace ladder::hopper_attention;
 
+// How many tiles the busiest multiprocessor gets.
+template <typename P>
+int rounds(const Attention<typename P::T>& problem) {
+  return ceil_div(TileOrder(problem, P::kQueries).count(), multiprocessor_count());
+}
+
 template <typename T>
 void attention_wgmma(Attention<T> problem, cudaStream_t stream) {
   if (problem.head_dim() > 64 || problem.value_dim() > 64) {
-    launch<Plan<T, 128, 2>>(problem, stream);
-  } else if (problem.queries() >= 2048) {
-    launch<Plan<T, 64, 3>>(problem, stream);
-  } else {
-    launch<Plan<T, 64, 2>>(problem, stream);
+    return launch<Plan<T, 128, 2>>(problem, stream);
   }
+  // At D = 64 softmax takes as long as the products, and four consumers hide it better than two:
+  // their tile has twice the queries and takes 1.6 times as long. It pays if it fills the card.
+  using Tall = Plan<T, 64, 4, 64>;
+  using Short = Plan<T, 64, 2>;
+  const bool tall_wins = 1.6f * rounds<Tall>(problem) < rounds<Short>(problem);
+  tall_wins ? launch<Tall>(problem, stream) : launch<Short>(problem, stream);
 }
 
 LADDER_BIND_HALVES(attention_wgmma)

@@ -24,7 +24,8 @@ namespace ladder::hopper_attention {
 enum Technique { kPingPong = 1, kOverlap = 2, kPersistent = 4, kLazyRescale = 8, kAll = 15 };
 
 template <typename Element, int kDim, int kConsumerCount, int kKeyCount = 128,
-          int kTechniques = kAll, bool kQRegs = (kConsumerCount == 2), int kStageCount = 2>
+          int kTechniques = kAll, bool kQRegs = (kConsumerCount == 2),
+          int kStageCount = 256 / kKeyCount>
 struct Plan {
   using T = Element;
   static constexpr int kHeadDim = kDim;
@@ -37,7 +38,7 @@ struct Plan {
   // Two consumers have the registers to hold Q as well, which spares shared memory's bandwidth.
   static constexpr bool kQueriesInRegisters = kQRegs;
   static constexpr int kProducerRegisters = kConsumers == 2 ? 40 : 32;
-  static constexpr int kConsumerRegisters = kConsumers == 2 ? 232 : kConsumers == 3 ? 160 : 112;
+  static constexpr int kConsumerRegisters = kConsumers <= 2 ? 232 : kConsumers == 3 ? 160 : 112;
 
   __host__ __device__ static constexpr bool uses(Technique technique) {
     return kTechniques & technique;

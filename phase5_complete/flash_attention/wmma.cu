@@ -151,6 +151,7 @@ __global__ void __launch_bounds__(kThreads, kHeadDim == 64 ? 3 : 1)
     wmma_attention_kernel(const __grid_constant__ Attention<T> problem,
                           const __grid_constant__ TileOrder order) {
   constexpr int kColumns = kValueColumns<kHeadDim>;
+  [[maybe_unused]] constexpr int kUnroll = kHeadDim == 64 ? 4 : 1;  // wide heads would spill
   extern __shared__ __align__(1024) unsigned char memory[];
   auto& shared = *reinterpret_cast<Shared<T, kHeadDim>*>(memory);
   const Tile tile = order[blockIdx.x];
@@ -183,7 +184,7 @@ __global__ void __launch_bounds__(kThreads, kHeadDim == 64 ? 3 : 1)
                                   Rows(problem.v, tile.batch, tile.kv_head, key, first_column));
     __syncthreads();  // the new ones are in place
 
-#pragma unroll
+#pragma unroll kUnroll
     for (int j = 0; j < kKeys; j += 16) {
       Sums scores;
       wmma::fill_fragment(scores, 0.0f);
@@ -201,7 +202,7 @@ __global__ void __launch_bounds__(kThreads, kHeadDim == 64 ? 3 : 1)
                softmax.step(scratch, problem, tile, tile.first_query + first_row, key));
     __syncwarp();  // and now the weights
 
-#pragma unroll
+#pragma unroll kUnroll
     for (int j = 0; j < kKeys; j += 16) {
       Left<T> weights;
       wmma::load_matrix_sync(weights, &scratch.weights[0][j], kKeys + kPadding);

@@ -75,7 +75,7 @@ def _random_mask(batch: int, heads: int, queries: int, keys: int) -> torch.Tenso
 
 
 def _late_keys_only(batch: int, heads: int, queries: int, keys: int) -> torch.Tensor:
-    return (torch.arange(keys) >= keys - 9).expand(queries, keys)
+    return (torch.arange(keys) >= keys - 9)[None]
 
 
 def _padding_mask(batch: int, heads: int, queries: int, keys: int) -> torch.Tensor:
@@ -94,7 +94,8 @@ def _by_query(batch: int, heads: int, queries: int, keys: int) -> torch.Tensor:
 # What an exercise is graded on. No tile size divides the odd sizes, and 203 keys need several.
 UNMASKED_CASES = (
     Case("whole_tiles", queries=64, keys=128),
-    Case("one_query_one_key", queries=1, keys=1),
+    Case("one_query", queries=1),
+    Case("one_key", keys=1),
     Case("several_heads", batch=2, heads=3, queries=9, keys=19),
     Case("odd_sizes", queries=113, keys=203),
     Case("odd_head_size", head_dim=59),
