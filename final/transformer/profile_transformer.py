@@ -14,6 +14,7 @@ from functools import partial
 import torch
 
 from final.transformer.contenders import COMPILED, FP16, FP32, OURS, Contenders, Size
+from final.transformer.rungs_used import rungs_used
 from utils.benchmark import Workload, measure
 from utils.build.errors import NotWrittenYet
 from utils.checking import compare
@@ -28,11 +29,19 @@ COMPILED_SIZE, COMPILED_SHAPES = SIZES[0], ((1, 128), (4, 256), (8, 512))
 EMULATOR_SIZE, EMULATOR_SHAPE = Size(hidden=64, layers=1, ff=128, vocabulary=128), (1, 16)
 SECONDS_EACH, SECONDS_EACH_IF_COMPILED = 0.02, 0.1
 
+SAME_WORK = (
+    f"All variants have the same weights. {FP32} is the baseline with TF32 off; the FP16 peers use "
+    "SDPA, and torch.compile runs in its default mode with static shapes. Each graph first copies "
+    "the ids in. The peers' graphs leave the logits in a buffer that the next call overwrites, "
+    "while ours also checks that no weight has moved, and returns a new tensor."
+)
+
 
 def profile(device: torch.device, out: Path) -> Section:
     section = Section("final.transformer", "The optimized Transformer")
     on_gpu = device.type == "cuda"
     error_ratios = []
+    rungs: dict[str, dict[str, str]] = {}
     try:
         for size in SIZES if on_gpu else (EMULATOR_SIZE,):
             contenders = Contenders(size, device)
@@ -40,11 +49,15 @@ def profile(device: torch.device, out: Path) -> Section:
                 records, error_ratio = _measure(contenders, shape)
                 section.records += records
                 error_ratios.append(error_ratio)
+                point = f"B={shape[0]} N={shape[1]} hidden={size.hidden}"
+                rungs[point] = rungs_used(contenders.ours, shape)
     except NotWrittenYet as unwritten:
         section.notes.append(f"The Transformer is left out, as it needs what is {unwritten}.")
         return section
+    _report_rungs(section, rungs)
     if on_gpu:
         section.targets = _targets(section.records, max(error_ratios))
+        section.notes.append(SAME_WORK)
     return section
 
 
@@ -74,6 +87,17 @@ def _measure(contenders: Contenders, shape: tuple[int, int]) -> tuple[list[Recor
         timer=partial(time_by_wall_clock, seconds_each=seconds_each),
     )
     return records, accuracy.error / accuracy.plain_error
+
+
+def _report_rungs(section: Section, rungs: dict[str, dict[str, str]]) -> None:
+    steps = list(next(iter(rungs.values())))
+    rows = [[point, *used.values()] for point, used in rungs.items()]
+    section.data["tables"] = [
+        {"title": "The rung that ran each step", "columns": ["shape", *steps], "rows": rows}
+    ]
+    names = {step: sorted({used[step] for used in rungs.values()}) for step in steps}
+    listed = "; ".join(f"{step}: {' or '.join(names[step])}" for step in steps)
+    section.notes.append(f"The rungs that ran are {listed}.")
 
 
 def _targets(records: list[Record], error_ratio: float) -> list[Target]:
