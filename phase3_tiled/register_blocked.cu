@@ -11,7 +11,10 @@ constexpr int kSide = 16;  // of the block, in threads
 constexpr int kThreads = kSide * kSide;
 constexpr int kThreadRows = 8, kThreadColumns = 4;
 constexpr int kTileRows = kSide * kThreadRows, kTileColumns = kSide * kThreadColumns;
-constexpr int kDepth = 16;  // how much of the summed dimension is in shared memory at a time
+constexpr int kDepth = 32;  // how much of the summed dimension is in shared memory at a time
+// __launch_bounds__ has the compiler budget registers so that a multiprocessor holds this many
+// blocks: one can then compute while the other waits for its loads.
+constexpr int kBlocksAtOnce = 2;
 
 using Sums = float[kThreadRows][kThreadColumns];
 
@@ -73,7 +76,7 @@ __device__ void multiply(Sums& sums, const Slice<kTileRows>& left,
   // END SOLUTION
 }
 
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kBlocksAtOnce)
     blocked_scores_kernel(Input q, Input k, Mask mask, float scale, Output scores) {
   // BEGIN SOLUTION register_blocked: Walk along D with the helpers above, then scale, mask and
   //   store those of this thread's sums that exist.
@@ -106,7 +109,7 @@ __global__ void __launch_bounds__(kThreads)
   // END SOLUTION
 }
 
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kBlocksAtOnce)
     blocked_values_kernel(Input weights, Input v, Output out) {
   // BEGIN SOLUTION register_blocked: The same along the keys. Only one operand needs transposing.
   __shared__ Slice<kTileRows> weight_slice;

@@ -16,7 +16,7 @@ __device__ __forceinline__ void multiply(float (&sums)[kRows][kColumns],
                                          const Tile<kDepth, kLeftWidth>& left,
                                          const Tile<kDepth, kRightWidth>& right) {
   // BEGIN SOLUTION fused_tuned: Phase 3's register blocking, reading a Run of four at a time.
-#pragma unroll 16
+#pragma unroll 8
   for (int step = 0; step < kDepth; ++step) {
     Run rows[kRows / kRun], columns[kColumns / kRun];
 #pragma unroll
@@ -24,9 +24,12 @@ __device__ __forceinline__ void multiply(float (&sums)[kRows][kColumns],
 #pragma unroll
     for (int j = 0; j < kColumns; j += kRun) columns[j / kRun] = right.run(step, column_in_tile(j));
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) {
+    for (int j = 0; j < kColumns; ++j) {
 #pragma unroll
-      for (int j = 0; j < kColumns; ++j) {
+      for (int n = 0; n < kRows; ++n) {
+        // Down one column and up the next, so that each multiply-add shares an operand with the one
+        // before. The register file delivers two new operands a cycle, but not three.
+        const int i = j % 2 == 0 ? n : kRows - 1 - n;
         sums[i][j] += rows[i / kRun][i % kRun] * columns[j / kRun][j % kRun];
       }
     }
@@ -35,20 +38,34 @@ __device__ __forceinline__ void multiply(float (&sums)[kRows][kColumns],
 }
 
 // Applies the mask to this thread's scores, and sets those of keys that do not exist to -inf.
-template <int kRows, int kKeys>
-__device__ __forceinline__ void hide_keys(float (&scores)[kRows][kKeys], const Mask& mask, int head,
-                                          int first_query, int queries, int first_key, int keys) {
+// The thread's own places in `scratch` are free to use.
+template <int kRows, int kKeys, int kTileKeys, int kTileQueries>
+__device__ __forceinline__ void hide_keys(float (&scores)[kRows][kKeys],
+                                          Tile<kTileKeys, kTileQueries>& scratch, const Mask& mask,
+                                          int head, int first_query, int queries, int first_key,
+                                          int keys) {
   // BEGIN SOLUTION fused_tuned: Most tiles need nothing: ask mask.leaves_alone() first.
-  const int last_key = first_key + kLanesAcross * kKeys - 1;
+  const int last_key = first_key + kTileKeys - 1;
   if (last_key < keys && mask.leaves_alone(first_query, last_key)) return;
-#pragma unroll
+
+  // Unrolled, this loop would take registers that the products need. Rolled, it cannot index
+  // `scores`, so it leaves what is to be added to them in shared memory.
+#pragma unroll 1
   for (int i = 0; i < kRows; ++i) {
+    const int row = row_in_tile<kRows>(i);
     // A query past the end borrows the last one's mask. Its results are never stored.
-    const RowMask row = mask.row(head, min(first_query + row_in_tile<kRows>(i), queries - 1));
+    const RowMask row_mask = mask.row(head, min(first_query + row, queries - 1));
 #pragma unroll
     for (int j = 0; j < kKeys; ++j) {
       const int key = first_key + column_in_tile(j);
-      scores[i][j] = key < keys ? row.apply(scores[i][j], key) : kMinusInfinity;
+      scratch.at[column_in_tile(j)][row] = key < keys ? row_mask.apply(0.0f, key) : kMinusInfinity;
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kRows; ++i) {
+#pragma unroll
+    for (int j = 0; j < kKeys; ++j) {
+      scores[i][j] += scratch.at[column_in_tile(j)][row_in_tile<kRows>(i)];
     }
   }
   // END SOLUTION
@@ -121,7 +138,7 @@ __global__ void __launch_bounds__(kThreads)
     __syncthreads();  // K is whole
     float scores[S::kRows][S::kKeys] = {};
     multiply(scores, shared.q, shared.k);
-    hide_keys(scores, mask, head, first_query, q.rows, first_key, k.rows);
+    hide_keys(scores, shared.weights, mask, head, first_query, q.rows, first_key, k.rows);
 
     typename S::ValueTransfer values;
     values.fetch(v, head, first_key);  // arrives during the softmax

@@ -93,11 +93,18 @@ struct Transfer {
     int row, column;
   };
 
-  __device__ __forceinline__ static Place place(int n) {
-    const unsigned index = n * kThreads + threadIdx.x % kThreads;
+  // Runs are numbered along a row's lanes, then down the rows, then across the rest of the columns.
+  __device__ __forceinline__ static Place place_of_run(unsigned index) {
     const unsigned stripe = index / kLanesPerRow / kRows;
     return {int(index / kLanesPerRow % kRows),
             int((stripe * kLanesPerRow + index % kLanesPerRow) * kRun)};
+  }
+
+  // This thread's n-th run. Sizes are powers of two, so the places add, and the second is a
+  // constant that costs no register.
+  __device__ __forceinline__ static Place place(int n) {
+    const Place first = place_of_run(threadIdx.x), offset = place_of_run(n * kThreads);
+    return {first.row + offset.row, first.column + offset.column};
   }
 };
 
