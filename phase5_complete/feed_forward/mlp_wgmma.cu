@@ -126,8 +126,7 @@ __device__ __forceinline__ void compute_rows(MlpMemory<T>& memory, const MlpMaps
 template <typename T>
 __global__ void __launch_bounds__(kConsumers + kWarpgroupSize, 1)
     mlp_wgmma_kernel(const __grid_constant__ MlpMaps maps, const T* b1, const T* b2, int H) {
-  extern __shared__ __align__(1024) unsigned char shared[];
-  auto& memory = *reinterpret_cast<MlpMemory<T>*>(shared);
+  auto& memory = dynamic_shared<MlpMemory<T>>();
   const int warp = warp_index();
   if (warp == kConsumerWarps) {
     memory.ring.init(kConsumerWarps);

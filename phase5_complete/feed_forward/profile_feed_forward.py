@@ -94,9 +94,9 @@ def _add_accuracy(section: Section, ours: Any, plain: torch.Tensor, exact: torch
         error = (result - exact).abs()
         outside = int((~(error <= allowed)).sum())
         section.notes.append(
-            f"{name} has a relative error of {error.norm() / exact.norm():.1e}. It leaves {outside} "
-            f"of {exact.numel():,} elements outside rtol = atol = {FP32_TOLERANCE} of FP64, and its "
-            f"worst uses {(error / allowed).max():.0%} of that tolerance."
+            f"{name} has a relative error of {error.norm() / exact.norm():.1e}. It leaves "
+            f"{outside} of {exact.numel():,} elements outside rtol = atol = {FP32_TOLERANCE} of "
+            f"FP64, and its worst uses {(error / allowed).max():.0%} of that tolerance."
         )
         if result is ours:
             what = f"SwiGLU float32: elements outside rtol = atol = {FP32_TOLERANCE} of FP64"

@@ -13,6 +13,13 @@
 
 using namespace ladder;
 
+// sigmoid z = (1 + tanh(z / 2)) / 2 takes one special-function instruction where swish() takes two.
+// The tensor cores idle during the epilogue, and the quick tanh is exact enough for 16 bits.
+__device__ __forceinline__ float quick_swish(float x, float beta) {
+  const float half_x = 0.5f * x;
+  return half_x + half_x * fast_tanh(beta * half_x);
+}
+
 template <typename T>
 struct Swiglu {
   using Shape = TileShape<128, 256, 1, 2, 4>;
@@ -75,7 +82,7 @@ struct Swiglu {
       gate_bias[p].add_to(gate, sums, p * kPanelChunks);
       up_bias[p].add_to(up, sums, (kPanels + p) * kPanelChunks);
 #pragma unroll
-      for (int i = 0; i < 4 * kPanelChunks; ++i) up[i] *= swish(gate[i], beta);
+      for (int i = 0; i < 4 * kPanelChunks; ++i) up[i] *= quick_swish(gate[i], beta);
       staging[p].store(up, out, job.row, job.column / 2 + p * kPanelColumns);
     }
     // END SOLUTION

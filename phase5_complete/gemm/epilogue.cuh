@@ -6,12 +6,11 @@
 // nothing, and one kernel serves every combination.
 #pragma once
 
-#include <ladder/activations.cuh>
 #include <ladder/bind.cuh>
 
-namespace ladder {
+#include "../activations/activate.cuh"
 
-enum class Activation { kNone, kGelu, kGeluTanh, kSwish };  // the order of ACTIVATIONS in Python
+namespace ladder {
 
 // Adds kCount neighbouring values, read with one instruction.
 template <typename T, int kCount>
@@ -42,9 +41,9 @@ struct Epilogue {
     if (activation == Activation::kGeluTanh) {
 #pragma unroll
       for (float& value : values) value = gelu_tanh<T>(value);
-    } else if (activation == Activation::kGelu) {
+    } else if (activation == Activation::kGeluErf) {
 #pragma unroll
-      for (float& value : values) value = gelu_erf(value);
+      for (float& value : values) value = sizeof(T) == 2 ? gelu_erf_16_bit(value) : gelu_erf(value);
     } else if (activation == Activation::kSwish) {
 #pragma unroll
       for (float& value : values) value = swish(value);

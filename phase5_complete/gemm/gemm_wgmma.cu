@@ -111,22 +111,16 @@ struct Linear {
 };
 
 // Rows, columns, teams, blocks in a cluster, stages. tiles.py lists the same, and chooses.
-using Shapes = Types<TileShape<128, 256, 1, 2, 4>, TileShape<128, 128, 2, 2, 5>>;
-
-template <typename... Shape, typename Launch>
-bool launch_matching(Types<Shape...>, const int (&wanted)[5], Launch launch) {
-  const auto matches = [&](auto shape) {
-    const int have[] = {shape.kRows, shape.kColumns, shape.kTeams, shape.kCluster, shape.kStages};
-    return std::equal(have, have + 5, wanted);
-  };
-  return ((matches(Shape{}) && (launch(Shape{}), true)) || ...);
-}
+using Shapes =
+    Types<TileShape<64, 64, 1, 1, 8>, TileShape<64, 128, 1, 1, 8>, TileShape<64, 192, 1, 1, 6>,
+          TileShape<128, 128, 1, 1, 6>, TileShape<128, 192, 1, 1, 4>, TileShape<128, 128, 2, 1, 5>,
+          TileShape<128, 256, 1, 2, 4>>;
 
 // N and K are multiples of 8, since TMA wants rows that start at multiples of 16 bytes.
 template <typename T>
 void gemm_wgmma(const T* x, const T* weight, T* out, Epilogue<T> epilogue, int M, int N, int K,
                 int rows, int columns, int teams, int cluster, int stages, cudaStream_t stream) {
-  const auto launch = [&](auto shape) {
+  with_shape(Shapes{}, {rows, columns, teams, cluster, stages}, [&](auto shape) {
     using Problem = Linear<T, decltype(shape)>;
     const Problem problem{map_matrix(x, M, K, shape.kRows),
                           map_matrix(weight, N, K, Problem::kWeightRows),
@@ -135,9 +129,7 @@ void gemm_wgmma(const T* x, const T* weight, T* out, Epilogue<T> epilogue, int M
                           M,
                           N};
     launch_persistent(problem, M, N, K, WarmUp::of(weight, sizeof(T) * N * K), stream);
-  };
-  require(launch_matching(Shapes{}, {rows, columns, teams, cluster, stages}, launch),
-          "no kernel was built for this tile");
+  });
 }
 
 LADDER_BIND_HALVES(gemm_wgmma)

@@ -14,7 +14,7 @@ from utils.rungs import Rung, choose
 from utils.tensors import FLOATS, HALVES, new_output, require_shape, require_tensors
 
 HERE = Path(__file__).parent
-ACTIVATIONS = (None, "gelu", "gelu_tanh", "swish")  # in the order of epilogue.cuh's Activation
+ACTIVATIONS = (None, "gelu", "gelu_tanh", "swish")  # in the order of activate.cuh's Activation
 
 CUDA_CORES = Launcher(HERE / "gemm_cuda_cores.cu")
 WMMA = Launcher(HERE / "gemm_wmma.cu")
@@ -58,14 +58,14 @@ RUNGS: tuple[Rung[Gemm], ...] = (
     Rung("wmma", WMMA, (WMMA,), needs_tensor_core_dtype),
     Rung("cuda_cores", CUDA_CORES, (CUDA_CORES,)),
 )
-_RUNGS_FOR_LARGE = tuple(rung for rung in RUNGS if rung.name != "split_k")
+_UNSPLIT_RUNGS = tuple(rung for rung in RUNGS if rung.name != "split_k")
 
 
 def rung_for(x: torch.Tensor, weight: torch.Tensor, name: str | None = None) -> Rung[Gemm]:
     """The rung that `linear(x, weight, rung=name)` runs."""
     n, k = weight.shape
-    small = tiles.is_small(x.shape[:-1].numel(), n, k, card_of(x.device).multiprocessors)
-    return choose(RUNGS if small or name else _RUNGS_FOR_LARGE, name, x.device, x)
+    split = tiles.should_split(x.shape[:-1].numel(), n, k, card_of(x.device).multiprocessors)
+    return choose(RUNGS if split or name else _UNSPLIT_RUNGS, name, x.device, x)
 
 
 def require_linear_layer(

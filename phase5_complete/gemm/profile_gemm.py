@@ -19,6 +19,7 @@ from utils.timing import Timing, Work, time_on_device
 
 SQUARES, EMULATOR_SIDE = (4096, 8192), 128
 SHARE_OF_CUBLAS = 0.95
+TILE_SHAPES = ((4096, 4096, 4096), (4096, 4096, 512))  # (M, N, K)
 LAYER_ROWS = (128, 1024, 4096)
 LAYERS = ((1536, 512), (512, 512), (2048, 512), (512, 2048), (10000, 512))  # (N, K)
 CHAIN = 8  # calls of a small layer in one graph
@@ -31,14 +32,16 @@ def profile(device: torch.device, out: Path) -> Section:
         return section
 
     section.records += _square(SQUARES[0], torch.float32, device, ("cuda_cores",))
-    section.records += _square(SQUARES[0], torch.float16, device, ("cuda_cores", "wmma"))
     for side in SQUARES:
         for dtype in (torch.float16, torch.bfloat16):
-            records = _square(side, dtype, device, ("wgmma",))
+            whole_ladder = (side, dtype) == (SQUARES[0], torch.float16)
+            names = ("cuda_cores", "wmma", "wgmma") if whole_ladder else ("wgmma",)
+            records = _square(side, dtype, device, names)
             section.records += records
             for ratio in speedups(records, "wgmma", "cuBLAS"):
                 what = f"GEMM over cuBLAS, {side}^3 in {records[0].dtype}"
                 section.targets.append(Target(what, ratio, SHARE_OF_CUBLAS))
+    section.records += _each_tile(device)
     for m in LAYER_ROWS:
         for n, k in LAYERS:
             section.records += _layer(m, n, k, device)
@@ -63,8 +66,36 @@ def _square(
         _workload("linear", x, weight),
         ours,
         {"cuBLAS": partial(phase1_baseline.linear, x, weight)},
-        lambda y: compare(y, exact, plain, side).error,
+        partial(_error, exact=exact, plain=plain, k=side),
     )
+
+
+def _each_tile(device: torch.device) -> list[Record]:
+    """The Hopper kernel with each tile that it builds, on a long K and on a short one."""
+    if operators.WGMMA.why_not_on(device):
+        return []
+    records = []
+    for m, n, k in TILE_SHAPES:
+        x, weight = (torch.randn(rows, k, dtype=torch.float16, device=device) for rows in (m, n))
+        exact, plain = expected(phase1_baseline.linear, x, weight)
+        records += measure(
+            _workload("linear_tiles", x, weight),
+            {str(tile): partial(_with_tile, x, weight, tile) for tile in tiles.PERSISTENT_TILES},
+            {"cuBLAS": partial(phase1_baseline.linear, x, weight)},
+            partial(_error, exact=exact, plain=plain, k=k),
+            partial(time_on_device, seconds_each=0.004),
+        )
+    return records
+
+
+def _with_tile(x: torch.Tensor, weight: torch.Tensor, tile: tiles.PersistentTile) -> torch.Tensor:
+    out = new_output((len(x), len(weight)), x)
+    operators.WGMMA(x, weight, out, (None, None, 0), len(x), *weight.shape, tile)
+    return out
+
+
+def _error(result: torch.Tensor, exact: torch.Tensor, plain: torch.Tensor, k: int) -> float:
+    return compare(result, exact, plain, k).error
 
 
 def _layer(m: int, n: int, k: int, device: torch.device) -> list[Record]:
@@ -76,7 +107,7 @@ def _layer(m: int, n: int, k: int, device: torch.device) -> list[Record]:
         _workload("linear_layer", x, weight),
         {rung_for(x, weight).name: partial(linear, x, weight, bias)},
         {"cuBLAS": partial(phase1_baseline.linear, x, weight, bias)},
-        lambda y: compare(y, exact, plain, k).error,
+        partial(_error, exact=exact, plain=plain, k=k),
         _time_in_chains,
     )
 

@@ -149,7 +149,7 @@ def test_choice_of_rung(card, monkeypatch):
 
     def chosen(m, dtype):
         with torch._subclasses.FakeTensorMode():
-            x, weight = (torch.empty(rows, 512, dtype=dtype, device="cuda") for rows in (m, 512))
+            x, weight = (torch.empty(rows, 2048, dtype=dtype, device="cuda") for rows in (m, 512))
         return rung_for(x, weight).name
 
     capability = CARDS[card].capability

@@ -25,6 +25,7 @@ template <int kTileRows, int kTileColumns, int kTeamCount, int kClusterSize, int
 struct TileShape {
   static constexpr int kRows = kTileRows, kColumns = kTileColumns;
   static constexpr int kTeams = kTeamCount, kCluster = kClusterSize, kStages = kStageCount;
+  static constexpr int kKey[] = {kRows, kColumns, kTeams, kCluster, kStages};
   static constexpr int kGroups = kTeams == 1 ? kRows / kWgmmaRows : 1;
   static constexpr int kSlabs = kRows / kWgmmaRows / kGroups;
   static constexpr int kTeamWarps = 4 * kGroups, kConsumerWarps = kTeams * kTeamWarps;
@@ -91,8 +92,7 @@ __global__ void __launch_bounds__(Shape::kThreads, 1)
     persistent_gemm(const __grid_constant__ Problem problem, TileOrder<Shape> order, int steps,
                     WarmUp weights) {
   constexpr int kProducerRegisters = 40, kConsumerRegisters = 232;
-  extern __shared__ __align__(1024) unsigned char shared[];
-  auto& memory = *reinterpret_cast<PersistentMemory<Problem>*>(shared);
+  auto& memory = dynamic_shared<PersistentMemory<Problem>>();
   auto& ring = memory.ring;
   const int warp = warp_index();
   const int first = blockIdx.x / Shape::kCluster, stride = gridDim.x / Shape::kCluster;

@@ -6,6 +6,8 @@
 #include <ladder/hopper/clusters.cuh>
 #include <ladder/tiles.cuh>
 
+#include "setup.cuh"
+
 namespace ladder {
 
 constexpr int kStepK = kPanelColumns;
@@ -122,30 +124,5 @@ __device__ __forceinline__ void tma_load_for_cluster(void* to, const CUtensorMap
     tma_load(to, map, done, column, row);
   }
 }
-
-// The map of a contiguous [rows, columns] matrix.
-inline CUtensorMap map_matrix(const void* data, int64_t rows, int64_t columns, int box_rows) {
-  return make_tensor_map<2>(data, {columns, rows}, {1, columns}, box_rows);
-}
-
-// Weights that the grid pulls into L2 while it waits for the previous kernel. That is safe even if
-// that kernel writes them, since every write goes through L2 too.
-struct WarmUp {
-  static constexpr int kLineBytes = 128, kMostBytes = 16 << 20;
-  const char* data = nullptr;
-  int lines = 0;
-
-  static WarmUp of(const void* data, int64_t bytes) {
-    return {static_cast<const char*>(data), bytes <= kMostBytes ? int(bytes / kLineBytes) : 0};
-  }
-
-  // The first `threads` threads of each block call this.
-  __device__ __forceinline__ void run(int threads) const {
-#pragma unroll 1
-    for (int i = blockIdx.x * threads + threadIdx.x; i < lines; i += gridDim.x * threads) {
-      prefetch_to_l2(data + i * kLineBytes);
-    }
-  }
-};
 
 }  // namespace ladder
