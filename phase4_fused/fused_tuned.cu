@@ -113,7 +113,7 @@ struct OnlineSoftmax {
 };
 
 template <typename S>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kBlocksAtOnce)
     fused_tuned_kernel(Input q, Input k, Input v, Mask mask, float scale, Output out) {
   // BEGIN SOLUTION fused_tuned: Keep Q, already scaled, in shared memory. For each tile of keys:
   //   multiply, hide keys, take the softmax, store the weights, multiply again. Start each

@@ -9,6 +9,7 @@
 
 constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * ladder::kWarpSize;
+constexpr int kBlocksAtOnce = 2;  // on a multiprocessor, which leaves a thread its 255 registers
 constexpr int kLanesDown = 4, kLanesAcross = 8;
 constexpr int kRun = 4;
 

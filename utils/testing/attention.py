@@ -58,7 +58,8 @@ class AttentionContract:
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         for argument, cases in _CASES_BY_ARGUMENT.items():
             if argument in metafunc.fixturenames:
-                metafunc.parametrize(argument, list(filter(self._takes, cases)), ids=str)
+                taken = [case for case in cases if self._takes(case)]
+                metafunc.parametrize(argument, taken, ids=str)
 
     def _takes(self, case: Case) -> bool:
         if case.mask and not self.takes_masks:

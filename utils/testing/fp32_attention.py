@@ -18,7 +18,7 @@ from utils.testing import contracts
 from utils.testing.attention_cases import Case
 
 _X = torch.zeros(1, 2, 3, 8)
-_BAD_ARGUMENTS = {
+_BAD_ARGUMENTS: dict[str, tuple[dict[str, Any], type[Exception], str]] = {
     "fp16": ({"q": _X.half()}, TypeError, "q must be float32"),
     "mixed_dtypes": ({"v": _X.double()}, TypeError, "v is float64"),
     "no_tensor": ({"k": [1.0]}, TypeError, "k must be a tensor"),
