@@ -84,7 +84,7 @@ class SpikingNet:
             raise ValueError(f"pixels must have shape [N, 28, 28], not {list(pixels.shape)}.")
         if not pixels.is_cpu and pixels.device != self.device:
             raise ValueError(f"pixels is on {pixels.device}, but the model on {self.device}.")
-        if len(pixels) == 0:
+        if pixels.numel() == 0:
             return torch.empty(0, dtype=torch.int64, device=pixels.device)
         return self._classify(dense(pixels))
 

@@ -255,7 +255,7 @@ def test_weights_beyond_fp16_stay_off_the_tensor_cores():
     weights = zero_weights()
     weights["fc1.weight"][0, 0] = 1e5
     assert SpikingNet(weights, backend="emulator").rung == "naive"
-    with pytest.raises(ValueError, match=r"'bitwise' takes weights up to 65504.*fc1"):
+    with pytest.raises(ValueError, match=r"'bitwise' takes weights up to 65000.*fc1"):
         SpikingNet(weights, backend="emulator", rung="bitwise")
 
 

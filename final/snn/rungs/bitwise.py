@@ -8,9 +8,17 @@ from pathlib import Path
 
 import torch
 
-from final.snn.rungs.layout import as_fragments, as_window_rows, layer_of, outputs_last, place
+from final.snn.rungs.layout import (
+    as_fragments,
+    as_patch_matrix,
+    as_window_rows,
+    layer_of,
+    outputs_last,
+    place,
+)
+from final.snn.rungs.prepared import PreparedLaunch
 from final.snn.rungs.resident import Resident
-from final.snn.weights import Weights
+from final.snn.weights import LAYERS, Weights
 from utils.build.launcher import Launcher
 from utils.tensors import new_output
 
@@ -27,23 +35,24 @@ class Bitwise(Resident):
 
     def __init__(self, weights: Weights, timesteps: int, device: torch.device) -> None:
         super().__init__(timesteps, device)
-        self.conv1 = place(layer_of(weights, "conv1"), device)
-        self.conv2 = place(as_fragments(as_window_rows(layer_of(weights, "conv2"))), device)
-        self.fc1 = place(as_fragments(layer_of(weights, "fc1")), device)
-        self.fc2 = place(as_fragments(layer_of(weights, "fc2")), device)
-        self.fc3 = place(outputs_last(layer_of(weights, "fc3")), device)
+        conv1, conv2, fc1, fc2, fc3 = (layer_of(weights, name) for name in LAYERS)
+        matrices = (as_patch_matrix(conv1), as_window_rows(conv2), fc1, fc2)
+        conv1, conv2, fc1, fc2 = (place(as_fragments(layer), device) for layer in matrices)
+        fc3 = place(outputs_last(fc3), device)
+        self._convolutions = PreparedLaunch(convolutions, device, conv1, conv2, timesteps)
+        self._classifier = PreparedLaunch(classifier, device, fc1, fc2, fc3, timesteps)
+        self._on_device = fc3[0]
 
     def __call__(self, pixels: torch.Tensor) -> torch.Tensor:
         if pixels.device == self.device or not pixels.is_pinned():
             return super().__call__(pixels)
         # Each microsecond before the first launch is one in which the bus stands idle.
-        images = len(pixels)
-        features = self.find_features(pixels[: self.batch_size])
+        images, size = pixels.shape[0], self.batch_size
+        features = self.find_features(pixels if images <= size else pixels[:size])
         classes = torch.empty(images, dtype=torch.int64, pin_memory=True)
         self.choose_classes(features, classes)
-        for first in range(self.batch_size, images, self.batch_size):
-            features = self.find_features(pixels[first : first + self.batch_size])
-            self.choose_classes(features, classes[first:])
+        for first in range(size, images, size):
+            self.choose_classes(self.find_features(pixels[first : first + size]), classes[first:])
         torch.cuda.current_stream(self.device).synchronize()
         return classes
 
@@ -54,10 +63,10 @@ class Bitwise(Resident):
 
     def find_features(self, pixels: torch.Tensor) -> torch.Tensor:
         """conv2's pooled spike trains, int32 [N, 256]."""
-        images = len(pixels)
-        features = new_output([images, FEATURES], self.conv1[0], torch.int32)
-        convolutions(pixels, self.conv1, self.conv2, features, images, self.timesteps)
+        images = pixels.shape[0]
+        features = new_output((images, FEATURES), self._on_device, torch.int32)
+        self._convolutions(pixels, features, images)
         return features
 
     def choose_classes(self, features: torch.Tensor, classes: torch.Tensor) -> None:
-        classifier(features, self.fc1, self.fc2, self.fc3, classes, len(features), self.timesteps)
+        self._classifier(features, classes, features.shape[0])

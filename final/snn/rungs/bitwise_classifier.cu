@@ -88,12 +88,13 @@ __device__ __forceinline__ float logit(Layer<float> fc3, const Train* trains, in
 }
 
 __global__ void __launch_bounds__(kThreads, 2)
-    bitwise_classifier_kernel(const Train* features,  // [images, 256]
-                              Layer<half> fc1, Layer<half> fc2, Layer<float> fc3,
-                              int64_t* classes,  // [images]
-                              int images, int timesteps) {
+    bitwise_classifier_kernel(Layer<half> fc1, Layer<half> fc2, Layer<float> fc3, int timesteps,
+                              const Train* features,  // [images, 256]
+                              int64_t* classes,       // [images]
+                              int images) {
   __shared__ __align__(16) Train wide[kImagesPerBlock][kWideRow];
   __shared__ __align__(16) Train narrow[kImagesPerBlock][kNarrowRow];
+  __shared__ __align__(16) float fc3_weight[kFc2Neurons * kClasses];
   __shared__ float logits[kImagesPerBlock][kClasses];
   const int thread = threadIdx.x, warp = thread / kWarpSize, lane = thread % kWarpSize;
   const int64_t first_image = int64_t(blockIdx.x) * kImagesPerBlock;
@@ -106,6 +107,10 @@ __global__ void __launch_bounds__(kThreads, 2)
     store_pack(&wide[row][i % kFeatures],
                row < count ? load_pack(features + first_image * kFeatures + i) : Pack<Train>{});
   }
+  static_assert(kFc2Neurons * kClasses <= kThreads * kPack);
+  if (thread * kPack < kFc2Neurons * kClasses) {
+    store_pack(fc3_weight + thread * kPack, load_pack(fc3.weight + thread * kPack));
+  }
   // Each of these barriers stands between a layer that writes trains and the one that reads them.
   __syncthreads();
   run_neurons<kFeatures>(fc1, wide, narrow, timesteps, warp, lane);
@@ -113,17 +118,18 @@ __global__ void __launch_bounds__(kThreads, 2)
   if (16 * warp < kFc2Neurons) run_neurons<kFc1Neurons>(fc2, narrow, wide, timesteps, warp, lane);
   __syncthreads();
   for (int i = thread; i < count * kClasses; i += kThreads) {
-    logits[i / kClasses][i % kClasses] = logit(fc3, wide[i / kClasses], i % kClasses, timesteps);
+    logits[i / kClasses][i % kClasses] =
+        logit({fc3_weight, fc3.bias}, wide[i / kClasses], i % kClasses, timesteps);
   }
   __syncthreads();  // ten threads wrote each image's logits
   if (thread < count) classes[first_image + thread] = first_maximum(logits[thread]);
 }
 
-void bitwise_classifier(const Train* features, Layer<half> fc1, Layer<half> fc2, Layer<float> fc3,
-                        int64_t* classes, int images, int timesteps, cudaStream_t stream) {
+void bitwise_classifier(Layer<half> fc1, Layer<half> fc2, Layer<float> fc3, int timesteps,
+                        const Train* features, int64_t* classes, int images, cudaStream_t stream) {
   require(1 <= timesteps && timesteps <= kMaxSteps, "timesteps must be from 1 to 32");
   bitwise_classifier_kernel<<<ceil_div(images, kImagesPerBlock), kThreads, 0, stream>>>(
-      features, fc1, fc2, fc3, classes, images, timesteps);
+      fc1, fc2, fc3, timesteps, features, classes, images);
 }
 
 }  // namespace

@@ -1,11 +1,14 @@
 // Both convolutions, their neurons and the pooling, for all time steps in one launch.
 //
-// A warp owns an image. conv1's current never changes, so it is computed once and gives a whole
-// spike train at a stroke. conv2 runs on the tensor cores, and its accumulators are the potentials,
-// which never leave the registers. An image takes 0.17 + 0.31 T MFLOP and moves 1.8 KB.
+// A warp owns an image, and both convolutions run on the tensor cores. conv1's current never
+// changes, so it is computed once and gives a whole spike train at a stroke. conv2's accumulators
+// are its potentials, which never leave the registers. An image takes 0.17 + 0.31 T MFLOP and moves
+// 1.8 KB.
 //
-// Each pixel is read once, in whole aligned lines, so `pixels` may be pinned host memory: some
-// blocks then compute while the others' images cross the bus.
+// Each pixel is read once, in whole aligned lines, so `pixels` may be pinned host memory. A block's
+// next images then cross the bus while it works on the present ones.
+#include <algorithm>
+
 #include "spike_trains.cuh"
 
 using namespace ladder;
@@ -15,25 +18,72 @@ namespace {
 
 constexpr int kImagesPerBlock = 8;  // 8 x 784 bytes is a whole number of 128-byte lines
 constexpr int kThreads = kImagesPerBlock * kWarpSize;
+constexpr int kBlocksPerMultiprocessor = 2;
+constexpr int kHalvesPerTile = kWarpSize * kPackSize<half>;
+
+// conv1's weights are a (4 x 8) x (6 x 8) matrix that takes a patch to its window's currents. Row
+// 8 n + c is neuron n of the window in channel c, and column 8 y + x is pixel (y, x) of the patch.
+// Channels and pixels 6 and 7 are zeros.
+constexpr int kConv1RowTiles = 2;
 
 // conv1's pooled trains lie as [y][x][channel], so one row of a conv2 window is 30 neighbours.
 // conv2's weights are a 16 x (5 x 32) matrix to match: each row of taps, then two zeros.
 constexpr int kTrainsPerRow = kPool1Side * kConv1Channels;
 constexpr int kTilesPerRow = 4, kOverhang = 2;
-constexpr int kConv2Halves = kFilterSide * kTilesPerRow * kWarpSize * kPackSize<half>;
 
 struct Shared {
-  alignas(16) uint8_t pixels[kImagesPerBlock * kPixels];
-  alignas(16) half conv2[kConv2Halves];
-  alignas(16) float conv1[kConv1Channels][kTaps + 3];  // padded, for 16-byte loads
+  alignas(16) half pixels[kImagesPerBlock * kPixels];
+  alignas(16) half conv1[kConv1RowTiles * kPatchSide * kHalvesPerTile];
+  alignas(16) half conv2[kFilterSide * kTilesPerRow * kHalvesPerTile];
   alignas(8) Train trains[kImagesPerBlock][kPool1Side * kTrainsPerRow + kOverhang];
-  float conv1_bias[kConv1Channels], conv2_bias[kConv2Channels];
+  float conv1_bias[8], conv2_bias[kConv2Channels];
   Train train_of_period[kMaxSteps + 2];
 };
 
-__device__ __forceinline__ void copy_packs(void* to, const void* from, int bytes) {
-  for (int i = threadIdx.x; i < bytes / 16; i += kThreads) {
-    static_cast<uint4*>(to)[i] = load_read_only(static_cast<const uint4*>(from) + i);
+// One thread's share of a block's images, on its way from global to shared memory.
+class PixelsInFlight {
+ public:
+  __device__ __forceinline__ void fetch(const uint8_t* pixels, int64_t first_image, int images) {
+    const auto* packs = reinterpret_cast<const uint4*>(pixels);
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+      const int64_t pack = first_image * kPacksPerImage + own(i);
+      const bool exists = own(i) < kPacks && pack < int64_t(images) * kPacksPerImage;
+      packs_[i] = exists ? load_read_only(packs + pack) : uint4{};
+    }
+  }
+
+  // As (pixel - 127.5) / 128, which is exact in FP16. conv1's weights make up the 128 / 127.5.
+  __device__ __forceinline__ void stage(half* to) const {
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+      if (own(i) >= kPacks) break;
+      const auto bytes = bit_cast<Pack<uint8_t>>(packs_[i]);
+      Pack<half> centred[2];
+#pragma unroll
+      for (int j = 0; j < 16; ++j) {
+        centred[j / 8][j % 8] = from_float<half>(bytes[j] / 128.0f - 127.5f / 128);
+      }
+      store_pack(to + 16 * own(i), centred[0]);
+      store_pack(to + 16 * own(i) + 8, centred[1]);
+    }
+  }
+
+ private:
+  static constexpr int kPacksPerImage = kPixels / 16, kPacks = kImagesPerBlock * kPacksPerImage;
+  static constexpr int kEach = ceil_div(kPacks, kThreads);
+
+  __device__ __forceinline__ static int own(int i) { return i * kThreads + threadIdx.x; }
+
+  uint4 packs_[kEach];
+};
+
+template <int kHalves>
+__device__ __forceinline__ void stage_weights(half (&to)[kHalves], const half* from) {
+#pragma unroll
+  for (int first = 0; first < kHalves; first += kThreads * kPackSize<half>) {
+    const int i = first + threadIdx.x * kPackSize<half>;
+    if (i < kHalves) store_pack(to + i, load_pack(from + i));
   }
 }
 
@@ -46,36 +96,51 @@ __device__ __forceinline__ Train periodic_train(int period, int timesteps) {
   // END SOLUTION
 }
 
-// Fills `trains`, [12][12][6], from one image's pixels. Called by a whole warp.
-__device__ __forceinline__ void run_conv1(const Shared& shared, const uint8_t* pixels,
-                                          Train* trains, int lane) {
-  // BEGIN SOLUTION snn_bitwise_conv: Share the 144 pooling windows among the lanes. Compute each
-  //   current once, turn it into a period from 1 to 33 (33 never fires), look its train up in
-  //   shared.train_of_period, and pool the window's four trains.
+// The train of a neuron whose current never changes.
+__device__ __forceinline__ Train steady_train(const Shared& shared, float current) {
+  // BEGIN SOLUTION snn_bitwise_conv: Find the period, and look it up in shared.train_of_period,
+  //   whose entries are 0 to 33. Period 33 never fires.
   constexpr float kTooWeakToFire = kThreshold / (kMaxSteps + 0.5f);
-  for (int window = lane; window < kPool1Area; window += kWarpSize) {
-    const uint8_t* corner = pixels + window / kPool1Side * 2 * kImageSide + window % kPool1Side * 2;
-    float patch[kPatchSide][kPatchSide];
+  const float steps_to_fire = kThreshold * fast_reciprocal(fmaxf(current, kTooWeakToFire));
+  return shared.train_of_period[int(ceilf(steps_to_fire))];
+  // END SOLUTION
+}
+
+// Fills `trains`, [12][12][6], from one image's staged pixels. Called by a whole warp.
+__device__ __forceinline__ void run_conv1(const Shared& shared, const half* pixels, Train* trains,
+                                          int lane) {
+  // BEGIN SOLUTION snn_bitwise_conv: Take the 144 pooling windows eight at a time, as the columns
+  //   of a product. A lane then holds all four currents of two windows in one channel.
+  const int group = lane / 4, pair = lane % 4;
+  const float bias = shared.conv1_bias[group];
+  WeightFragment weights[kConv1RowTiles * kPatchSide];
 #pragma unroll
-    for (int i = 0; i < kPatchSide * kPatchSide; ++i) {
-      const int y = i / kPatchSide, x = i % kPatchSide;
-      patch[y][x] = normalize(corner[y * kImageSide + x]);
+  for (int tile = 0; tile < kConv1RowTiles * kPatchSide; ++tile) {
+    weights[tile] = load_fragment(shared.conv1, tile, lane);
+  }
+
+#pragma unroll 2
+  for (int first = 0; first < kPool1Area; first += 8) {
+    const int top = (first + group) / kPool1Side * 2, left = (first + group) % kPool1Side * 2;
+    // The fourth pair meets zeros, so any pixels do that lie inside the image.
+    const half* column = pixels + top * kImageSide + left + 2 * min(pair, 2);
+    float currents[kConv1RowTiles][4] = {{bias, bias, bias, bias}, {bias, bias, bias, bias}};
+#pragma unroll
+    for (int y = 0; y < kPatchSide; ++y) {
+      const uint32_t two = *reinterpret_cast<const uint32_t*>(column + y * kImageSide);
+      add_product(currents[0], weights[y], two);
+      add_product(currents[1], weights[kPatchSide + y], two);
     }
-#pragma unroll 1  // unrolled, all 150 weights would be hoisted into registers
-    for (int channel = 0; channel < kConv1Channels; ++channel) {
+#pragma unroll
+    for (int window = 0; window < 2; ++window) {
       Train pooled = 0;
 #pragma unroll
       for (int neuron = 0; neuron < 4; ++neuron) {
-        float current = shared.conv1_bias[channel];
-#pragma unroll
-        for (int tap = 0; tap < kTaps; ++tap) {
-          current += shared.conv1[channel][tap] *
-                     patch[neuron / 2 + tap / kFilterSide][neuron % 2 + tap % kFilterSide];
-        }
-        const float steps_to_fire = kThreshold * fast_reciprocal(fmaxf(current, kTooWeakToFire));
-        pooled |= shared.train_of_period[int(ceilf(steps_to_fire))];
+        pooled |= steady_train(shared, currents[neuron / 2][neuron % 2 * 2 + window]);
       }
-      trains[window * kConv1Channels + channel] = pooled;
+      if (group < kConv1Channels) {
+        trains[(first + 2 * pair + window) * kConv1Channels + group] = pooled;
+      }
     }
   }
   // END SOLUTION
@@ -130,42 +195,50 @@ __device__ __forceinline__ void run_conv2(const Shared& shared, const Train* tra
   // END SOLUTION
 }
 
-__global__ void __launch_bounds__(kThreads)
-    bitwise_convolutions_kernel(const uint8_t* pixels,  // [images, 28, 28]
-                                Layer<float> conv1,     // [6, 5, 5] and [6]
-                                Layer<half> conv2,      // fragments and [16]
+__global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
+    bitwise_convolutions_kernel(Layer<half> conv1, Layer<half> conv2, int timesteps,
+                                const uint8_t* pixels,  // [images, 28, 28]
                                 Train* features,        // [images, 16, 4, 4]
-                                int images, int timesteps) {
-  __shared__ Shared shared;
+                                int images) {
+  extern __shared__ __align__(16) uint8_t memory[];
+  Shared& shared = *reinterpret_cast<Shared*>(memory);
   const int thread = threadIdx.x, warp = thread / kWarpSize, lane = thread % kWarpSize;
-  const int64_t first_image = int64_t(blockIdx.x) * kImagesPerBlock;
-  const int count = min(kImagesPerBlock, int(images - first_image));
+  const int64_t stride = int64_t(gridDim.x) * kImagesPerBlock;
+  int64_t first_image = int64_t(blockIdx.x) * kImagesPerBlock;
 
-  copy_packs(shared.conv2, conv2.weight, sizeof(shared.conv2));
-  if (thread < kConv1Channels * kTaps) {
-    shared.conv1[thread / kTaps][thread % kTaps] = conv1.weight[thread];
-  }
-  if (thread < kConv1Channels) shared.conv1_bias[thread] = conv1.bias[thread];
+  stage_weights(shared.conv1, conv1.weight);
+  stage_weights(shared.conv2, conv2.weight);
+  if (thread < 8) shared.conv1_bias[thread] = conv1.bias[thread];
   if (thread < kConv2Channels) shared.conv2_bias[thread] = conv2.bias[thread];
-  if (thread <= kMaxSteps) {
-    shared.train_of_period[thread + 1] = periodic_train(thread + 1, timesteps);
+  PixelsInFlight next;
+  next.fetch(pixels, first_image, images);
+  if (thread < kMaxSteps + 2) {  // the reciprocal of a huge current rounds to 0
+    shared.train_of_period[thread] = periodic_train(max(thread, 1), timesteps);
   }
   if (lane < kOverhang) shared.trains[warp][kPool1Side * kTrainsPerRow + lane] = 0;
-  copy_packs(shared.pixels, pixels + first_image * kPixels, count * kPixels);
-  __syncthreads();  // the only one: from here on each warp is on its own
-  if (warp >= count) return;
 
-  run_conv1(shared, shared.pixels + warp * kPixels, shared.trains[warp], lane);
-  __syncwarp();  // conv2 reads other lanes' trains
-  run_conv2(shared, shared.trains[warp], features + (first_image + warp) * kFeatures, timesteps,
-            lane);
+  for (; first_image < images; first_image += stride) {
+    next.stage(shared.pixels);
+    next.fetch(pixels, first_image + stride, images);
+    __syncthreads();  // a warp's image was staged by other warps
+    const int64_t image = first_image + warp;
+    if (image < images)
+      run_conv1(shared, shared.pixels + warp * kPixels, shared.trains[warp], lane);
+    __syncthreads();  // the trains are whole, and the pixels may be overwritten
+    if (image < images) {
+      run_conv2(shared, shared.trains[warp], features + image * kFeatures, timesteps, lane);
+    }
+  }
 }
 
-void bitwise_convolutions(const uint8_t* pixels, Layer<float> conv1, Layer<half> conv2,
-                          Train* features, int images, int timesteps, cudaStream_t stream) {
+void bitwise_convolutions(Layer<half> conv1, Layer<half> conv2, int timesteps,
+                          const uint8_t* pixels, Train* features, int images, cudaStream_t stream) {
   require(1 <= timesteps && timesteps <= kMaxSteps, "timesteps must be from 1 to 32");
-  bitwise_convolutions_kernel<<<ceil_div(images, kImagesPerBlock), kThreads, 0, stream>>>(
-      pixels, conv1, conv2, features, images, timesteps);
+  const int blocks = std::min(ceil_div(images, kImagesPerBlock),
+                              kBlocksPerMultiprocessor * multiprocessor_count());
+  allow_shared_memory(bitwise_convolutions_kernel, sizeof(Shared));
+  bitwise_convolutions_kernel<<<blocks, kThreads, sizeof(Shared), stream>>>(
+      conv1, conv2, timesteps, pixels, features, images);
 }
 
 }  // namespace

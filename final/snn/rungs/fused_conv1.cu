@@ -22,15 +22,28 @@ __global__ void fused_conv1_kernel(const uint8_t* pixels,  // [images, 28, 28]
   __shared__ float filters[kConv1Channels * kTaps];
   __shared__ float input[kPixels];
   const int64_t image = blockIdx.x;
+  const int top = threadIdx.x / kPool1Side * 2, left = threadIdx.x % kPool1Side * 2;
+  const auto pair_of = [&](int channel, int dy) {
+    return potentials + ((image * kConv1Channels + channel) * kConv1Side + top + dy) * kConv1Side +
+           left;
+  };
+
+  // All the loads start before any is needed, so that their waits overlap.
+  Pack<float, 2> pairs[kConv1Channels][2];
+#pragma unroll
+  for (int i = 0; i < kConv1Channels * 2; ++i) {
+    pairs[i / 2][i % 2] = load_pack<float, 2>(pair_of(i / 2, i % 2));
+  }
   for (int i = threadIdx.x; i < kConv1Channels * kTaps; i += blockDim.x) {
     filters[i] = load_read_only(layer.weight + i);
   }
-  for (int i = threadIdx.x; i < kPixels; i += blockDim.x) {
-    input[i] = normalize(pixels[image * kPixels + i]);
+  for (int i = 8 * threadIdx.x; i < kPixels; i += 8 * blockDim.x) {
+    const auto eight = load_pack<uint8_t, 8>(pixels + image * kPixels + i);
+#pragma unroll
+    for (int j = 0; j < 8; ++j) input[i + j] = normalize(eight[j]);
   }
   __syncthreads();  // each thread reads what others staged
 
-  const int top = threadIdx.x / kPool1Side * 2, left = threadIdx.x % kPool1Side * 2;
   float patch[kPatchSide][kPatchSide];
 #pragma unroll
   for (int i = 0; i < kPatchSide * kPatchSide; ++i) {
@@ -38,13 +51,13 @@ __global__ void fused_conv1_kernel(const uint8_t* pixels,  // [images, 28, 28]
     patch[y][x] = input[(top + y) * kImageSide + left + x];
   }
 
+#pragma unroll
   for (int channel = 0; channel < kConv1Channels; ++channel) {
     const int64_t plane = image * kConv1Channels + channel;
     bool any_fired = false;
 #pragma unroll
     for (int dy = 0; dy < 2; ++dy) {
-      float* pair = potentials + (plane * kConv1Side + top + dy) * kConv1Side + left;
-      Pack<float, 2> potential = load_pack<float, 2>(pair);
+      Pack<float, 2>& potential = pairs[channel][dy];
 #pragma unroll
       for (int dx = 0; dx < 2; ++dx) {
         float current = load_read_only(layer.bias + channel);
@@ -58,7 +71,7 @@ __global__ void fused_conv1_kernel(const uint8_t* pixels,  // [images, 28, 28]
         potential[dx] = fired ? 0.0f : charged;
         any_fired |= fired;
       }
-      store_pack(pair, potential);
+      store_pack(pair_of(channel, dy), potential);
     }
     pooled[plane * kPool1Area + threadIdx.x] = from_float<half>(any_fired ? 1.0f : 0.0f);
   }

@@ -1,14 +1,17 @@
 """Lays weights out as the kernels want them. This happens once, when a model is made."""
 
+import itertools
+
 import torch
 import torch.nn.functional as F
 
+from final.snn.reference import SPIKING_LAYERS
 from final.snn.weights import Weights
 
 Layer = tuple[torch.Tensor, torch.Tensor]  # weight and bias: the kernels' `Layer`
 
 TILE = 16
-TENSOR_CORE_LAYERS = ("conv2", "fc1", "fc2")
+LARGEST_WEIGHT = 65_000  # just inside FP16's range
 
 
 def layer_of(weights: Weights, name: str) -> Layer:
@@ -50,6 +53,18 @@ def as_fragments(layer: Layer) -> Layer:
     return tiles.permute(1, 4, 3, 5, 0, 2, 6).flatten(), bias
 
 
+def as_patch_matrix(conv1: Layer) -> Layer:
+    """[6, 1, 5, 5] as the matrix [4 x 8, 6 x 8] from a patch to its pooling window's currents.
+
+    It takes pixels as (pixel - 127.5) / 128. See bitwise_convolutions.cu.
+    """
+    weight, bias = conv1
+    matrix = weight.new_zeros(2, 2, 8, 6, 8)  # the neuron's y and x, channel, the pixel's y and x
+    for y, x in itertools.product(range(2), repeat=2):
+        matrix[y, x, :6, y : y + 5, x : x + 5] = weight[:, 0] * (128 / 127.5)
+    return matrix.view(32, 48), F.pad(bias, (0, 2)).repeat(4)
+
+
 def as_window_rows(conv2: Layer) -> Layer:
     """[16, 6, 5, 5] as the matrix [16, 5 x 32] whose columns follow [y][x][channel] spikes."""
     weight, bias = conv2
@@ -57,8 +72,7 @@ def as_window_rows(conv2: Layer) -> Layer:
 
 
 def refuse_beyond_fp16(weights: Weights) -> str | None:
-    largest = torch.finfo(torch.float16).max
-    for name in TENSOR_CORE_LAYERS:
-        if weights[f"{name}.weight"].abs().max() > largest:
-            return f"takes weights up to {largest:.0f}, FP16's range, and {name}'s are larger"
+    for name in SPIKING_LAYERS:
+        if weights[f"{name}.weight"].abs().max() > LARGEST_WEIGHT:
+            return f"takes weights up to {LARGEST_WEIGHT}, for FP16's sake, and {name}'s are larger"
     return None
