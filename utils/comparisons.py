@@ -117,10 +117,10 @@ class Comparison:
         return geometric_mean(ratios) if ratios else None
 
     def sweeps(self) -> "list[Comparison]":
-        """The runs of trials that differ only in N, and in a batch that makes up for it."""
+        """The runs of trials that differ only in the length N and the batch size B."""
         runs: dict[tuple[str, ...], dict[int, Trial]] = {}
         for trial in self.trials:
-            if "N" in trial.first.shape:
+            if {"B", "N"} <= trial.first.shape.keys():
                 rest = tuple(word for word in trial.words if not word.startswith(("N=", "B=")))
                 runs.setdefault(rest, {})[trial.first.shape["N"]] = trial
         return [

@@ -11,11 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.transforms import Bbox
 
 INK, FAINT_INK, PEER_GREY = "#1f2933", "#616e7c", "#a7b0ba"
 # Our kernels are cool and the peers warm or grey, so that whose is whose needs no legend.
 OURS = ("#1552b0", "#2f9fd8", "#17a085", "#8a63d2", "#8fd0c0", "#b9a6ea")
-PEERS = ("#e08a1e", "#7b8794", "#c8503c", "#c3cad2", "#8c6239", "#e6c15a", "#3e4c59")
+PEERS = ("#7b8794", "#8c6239", "#3e4c59", "#d9b44a", "#b98b8b")
+ORANGE, RED, PALE_GREY = "#e08a1e", "#c8503c", "#c3cad2"
+# The peers that come back in chart after chart keep their colour.
+_KNOWN_PEERS = {"PyTorch": ORANGE, "cuDNN": RED, "cuBLAS": RED, "SDPA": RED, "copy": PALE_GREY}
 PHASES = {
     "phase1": "#7b8794",
     "phase2": "#7cc4e8",
@@ -69,8 +73,10 @@ def phase_colour(section: str) -> str:
 
 
 def variant_colours(ours: Sequence[str], peers: Sequence[str]) -> dict[str, str]:
-    pairs = [zip(peers, itertools.cycle(PEERS)), zip(ours, itertools.cycle(OURS))]
-    return dict(itertools.chain(*pairs))
+    known = {name: _KNOWN_PEERS[name] for name in peers if name in _KNOWN_PEERS}
+    spare = PEERS if known else (ORANGE, RED, *PEERS)
+    others = zip((name for name in peers if name not in known), itertools.cycle(spare))
+    return known | dict(others) | dict(zip(ours, itertools.cycle(OURS)))
 
 
 def plain_log_ticks(axis: Axis, suffix: str = "", most_decades: int = 3) -> None:
@@ -111,6 +117,28 @@ def finish_log_log(axes: Axes) -> None:
     plain_log_ticks(axes.xaxis)
     plain_log_ticks(axes.yaxis)
     axes.grid()
+
+
+def label_points(
+    figure: Figure, labels: Sequence[str], points: Sequence[tuple[float, float]]
+) -> None:
+    """Writes each label in the nearest free place beside its point. Call it on a finished chart."""
+    (axes,) = figure.axes
+    figure.draw_without_rendering()
+    pixels = axes.transData.transform(points)
+    taken = [Bbox.from_bounds(x - 5, y - 5, 10, 10) for x, y in pixels]
+    taken += [text.get_window_extent() for text in axes.texts]
+    spans = (line.get_window_extent() for line in axes.lines)
+    taken += [span for span in spans if span.height < 1]  # level lines, which would strike it out
+    for label, point in zip(labels, points, strict=True):
+        text = axes.annotate(label, point, (0, 0), textcoords="offset points", va="center", size=9)
+        text.set_in_layout(False)
+        for rise, side in itertools.product((0, -9, 9, -18, 18, -27), (1, -1)):
+            text.set(position=(7 * side, rise), ha="left" if side > 0 else "right")
+            box = text.get_window_extent()
+            if axes.bbox.x0 < box.x0 and box.x1 < axes.bbox.x1 and not box.count_overlaps(taken):
+                break
+        taken.append(box)
 
 
 def render(figure: Figure, kind: Literal["png", "svg"]) -> bytes:

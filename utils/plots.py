@@ -9,7 +9,6 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
 from utils import tables
 from utils.comparisons import Comparison, comparisons, counted_intensity, milliseconds, traffic
@@ -21,6 +20,7 @@ from utils.plot_style import (
     finish_bars,
     finish_log_log,
     label_lengths,
+    label_points,
     legend_below,
     new_figure,
     note,
@@ -35,7 +35,7 @@ from utils.series_plots import series_plots
 Ceilings = Mapping[str, float]
 Colours = Mapping[str, str]
 
-_TRIALS_AS_BARS = 12
+_MOST_BARS = 45
 _INCHES_A_BAR = 0.22
 _COMPUTE_ROOFS = {"fp32_flops": "FP32", "fp16_flops": "FP16 tensor cores"}
 
@@ -89,7 +89,7 @@ def comparison_plots(comparison: Comparison) -> list[Plot]:
     plots = []
     if others := [trial for trial in comparison.trials if trial not in swept]:
         rest = Comparison(comparison.operator, others)
-        draw = _times if len(others) == 1 else _rates if len(others) <= _TRIALS_AS_BARS else _cloud
+        draw = _times if len(others) == 1 else _rates if len(rest.records) <= _MOST_BARS else _cloud
         plots.append(Plot(file_stem(comparison.operator), draw(rest, colours), rest))
     if swept:
         whole = Comparison(comparison.operator, swept)
@@ -106,7 +106,7 @@ def section_points(section: Section) -> list[Point]:
         else:
             named = max(comparison.trials, key=lambda trial: trial.first.flops).records
         points += [
-            Point(", ".join(filter(None, [comparison.operator, name])), colour, record)
+            Point(f"{comparison.operator} {name}".strip(), colour, record)
             for name, record in named.items()
             if record.tflops and record.bytes
         ]
@@ -115,28 +115,29 @@ def section_points(section: Section) -> list[Point]:
 
 @styled()
 def roofline(points: Sequence[Point], ceilings: Ceilings, title: str) -> Figure:
-    figure = new_figure(max(5.0, 0.24 * len(points) + 0.8), title)
+    figure = new_figure(5.6, title)
     axes = figure.add_subplot(xscale="log", yscale="log")
     bandwidth = ceilings["bytes_per_second"] / 1e12
     intensities = [point.record.flops / point.record.bytes for point in points]
     ridge = max(ceilings[roof] for roof in _COMPUTE_ROOFS) / 1e12 / bandwidth
-    left, right = min(*intensities, 1) / 2, max(*intensities, 4 * ridge) * 2
+    left, right = min(*intensities, 1) / 2, max(*intensities, ridge) * 8
     for roof, name in _COMPUTE_ROOFS.items():
         peak = ceilings[roof] / 1e12
-        corners = [left, peak / bandwidth, right], [left * bandwidth, peak, peak]
-        axes.plot(*corners, color=INK, linewidth=1.2)
+        axes.plot([peak / bandwidth, right], [peak, peak], color=INK, linewidth=1.2)
         note(axes, f"{name}, {peak:.0f} TFLOP/s", (peak / bandwidth, peak), (-8, 2), "right")
-    note(
-        axes, f"memory, {tables.figure(bandwidth)} TB/s", (left, left * bandwidth), (14, -4), "left"
-    )
-    markers: dict[str, itertools.cycle[str]] = {}
-    for point, intensity in zip(points, intensities, strict=True):
-        marker = next(markers.setdefault(point.colour, itertools.cycle(MARKERS)))
-        style = {"color": point.colour, "markersize": 9, "markeredgecolor": "white"}
-        axes.plot(intensity, point.record.tflops, marker, label=point.label, **style)
+    axes.plot([left, ridge], [left * bandwidth, ridge * bandwidth], color=INK, linewidth=1.2)
+    on_slope = ceilings["fp32_flops"] / 1e12 / bandwidth / 3
+    slope = f"memory, {tables.figure(bandwidth)} TB/s"
+    note(axes, slope, (on_slope, on_slope * bandwidth), (-8, 2), "right")
+    speeds = [point.record.tflops or 0 for point in points]
+    colours = [point.colour for point in points]
+    axes.scatter(intensities, speeds, s=70, c=colours, edgecolors="white", zorder=3)
+    axes.margins(y=0.08)
     axes.set(xlim=(left, right), xlabel="FLOPs for each byte that must move", ylabel="TFLOP/s")
     finish_log_log(axes)
-    figure.legend(loc="outside right center", handletextpad=0.2)
+    label_points(
+        figure, [point.label for point in points], list(zip(intensities, speeds, strict=True))
+    )
     return figure
 
 
@@ -187,7 +188,7 @@ def _times(comparison: Comparison, colours: Colours) -> Figure:
 def _rates(comparison: Comparison, colours: Colours) -> Figure:
     order = comparison.variants()
     rows = len(comparison.records) + len(comparison.trials)
-    figure = new_figure(1.3 + 0.8 * _INCHES_A_BAR * rows, comparison.title)
+    figure = new_figure(0.9 + 0.8 * _INCHES_A_BAR * rows, comparison.title)
     axes = figure.add_subplot(xlabel=f"{comparison.rate_unit}, longer is better")
     row, centres = 0.0, []
     for trial in comparison.trials:
@@ -195,12 +196,12 @@ def _rates(comparison: Comparison, colours: Colours) -> Figure:
         rates = [comparison.rate(trial.records[name]) for name in names]
         positions = [row + index for index in range(len(names))]
         bars = axes.barh(positions, rates, 0.88, color=[colours[name] for name in names])
-        axes.bar_label(bars, [*map(tables.figure, rates)], padding=3, fontsize=9)
+        labels = [f"{tables.figure(rate)}  {name}" for rate, name in zip(rates, names, strict=True)]
+        axes.bar_label(bars, labels, padding=3, fontsize=9)
         centres.append(row + (len(names) - 1) / 2)
         row += len(names) + 0.9
     axes.set_yticks(centres, [comparison.label(trial) for trial in comparison.trials])
-    finish_bars(axes, room=0.08)
-    legend_below(figure, [Patch(color=colours[name], label=name) for name in order])
+    finish_bars(axes, room=0.1 + 0.014 * max(map(len, order)))
     return figure
 
 
@@ -247,8 +248,8 @@ def _cloud(comparison: Comparison, colours: Colours) -> Figure:
     for variant, marker in zip(comparison.variants(), itertools.cycle(MARKERS)):
         records = [record for record in comparison.records if record.variant == variant]
         work = [getattr(record, amount) / 1e9 for record in records]
-        style = {"color": colours[variant], "zorder": 3 if records[0].role == "ours" else 2}
-        axes.plot(work, [*map(milliseconds, records)], marker, label=variant, ms=5, **style)
+        times, layer = [*map(milliseconds, records)], 3 if records[0].role == "ours" else 2
+        axes.plot(work, times, marker, label=variant, ms=5, color=colours[variant], zorder=layer)
     axes.set_xlabel(f"work in one call, {unit}")
     finish_log_log(axes)
     legend_below(figure, axes.get_lines())

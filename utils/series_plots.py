@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from utils import tables
 from utils.plot_style import (
     MARKERS,
+    ORANGE,
     OURS,
     finish_bars,
     finish_log_log,
@@ -30,15 +31,19 @@ def series_plots(section: Section) -> dict[str, Figure]:
 def _peak_memory(peaks: Mapping[str, Mapping[str, float]]) -> Figure:
     figure = new_figure(3.6, "Memory that one call allocates")
     axes = figure.add_subplot(xscale="log", yscale="log")
-    colours = variant_colours(list(peaks), [])
-    for (variant, by_length), marker in zip(peaks.items(), itertools.cycle(MARKERS)):
-        mebibytes = [count / 2**20 for count in by_length.values()]
-        lengths = [*map(int, by_length)]
-        axes.plot(lengths, mebibytes, marker=marker, color=colours[variant], label=variant)
+    # Variants that allocate alike share a line, or one would hide the other.
+    alike: dict[tuple[tuple[str, float], ...], list[str]] = {}
+    for variant, by_length in peaks.items():
+        alike.setdefault(tuple(by_length.items()), []).append(variant)
+    for (series, names), colour, marker in zip(
+        alike.items(), itertools.cycle((ORANGE, *OURS)), itertools.cycle(MARKERS)
+    ):
+        lengths, mebibytes = [int(n) for n, _ in series], [count / 2**20 for _, count in series]
+        axes.plot(lengths, mebibytes, marker=marker, color=colour, label=", ".join(names))
     axes.set(xlabel="sequence length N", ylabel="MiB")
     finish_log_log(axes)
     label_lengths(axes, sorted({int(length) for series in peaks.values() for length in series}))
-    figure.legend(loc="outside right center")
+    axes.legend()
     return figure
 
 

@@ -189,7 +189,7 @@ def _table_of_times(comparison: Comparison) -> Table:
     for trial in comparison.trials:
         times = {variant: record.time_ms for variant, record in trial.records.items()}
         best = trial.fastest("ours")
-        rate = figure(best and comparison.rate(best))
+        rate = figure(comparison.rate(best) if best else None)
         cells = [figure(times.get(variant)) for variant in variants]
         rows.append([comparison.label(trial), *cells, rate, _over_best_peer(trial, best)])
     columns = ["case", *variants, f"our {comparison.rate_unit}", "over best peer"]

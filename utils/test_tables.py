@@ -68,8 +68,8 @@ def test_a_scripts_own_table_is_formatted():
 
 
 def test_lengths_become_a_scaling_chart_of_the_measured_rates():
-    sweep = [each for n in (8, 2, 4, 1) for each in trial({"N": n, "D": 4}, mine=1 / n, peer=1)]
-    apart = trial({"N": 2, "D": 8}, mine=1, peer=2)
+    sweep = [each for n in (8, 2, 4, 1) for each in trial({"B": 1, "N": n}, mine=1 / n, peer=1)]
+    apart = trial({"N": 2}, mine=1, peer=2)
     bars, scaling = comparison_plots(*comparisons(sweep + apart))
     assert [bar.get_width() for bar in bars.figure.axes[0].patches] == [1, 2]
     mine = scaling.figure.axes[0].lines[0]
@@ -77,7 +77,7 @@ def test_lengths_become_a_scaling_chart_of_the_measured_rates():
 
 
 def test_every_kind_of_series_is_drawn(tmp_path):
-    records = [each for b in range(1, 14) for each in trial({"B": b}, b * 10**9, mine=b, peer=2)]
+    records = [each for b in range(1, 24) for each in trial({"B": b}, b * 10**9, mine=b, peer=2)]
     data = {
         "peak_memory": {"fused": {"512": 2**20, "1024": 2**21}},
         "breakdown": {"transfers": {"upload": 0.2}},

@@ -18,9 +18,7 @@ def provenance(results: Results) -> str:
 
 
 def findings(results: Results) -> Iterator[Block]:
-    """All that one run has to say."""
-    if results.on_gpu:
-        yield from chapters.headlines(results)
+    """All that one run has to say, after its headlines."""
     for chapter in (
         chapters.climb,
         chapters.roofline,
@@ -54,6 +52,7 @@ class Account:
             yield Notice(f"This run used no GPU, so nothing in it was timed.{later}")
         if not self.run.sections:
             yield Notice("No section of this run finished.")
+        yield from chapters.headlines(self.run)
 
     def comparison(self) -> Iterator[Block]:
         if self.earlier:
@@ -70,4 +69,5 @@ class Account:
                 f"the course's solutions on {provenance(self.recorded)}."
             )
             yield from chapters.failures(self.recorded)
+            yield from chapters.headlines(self.recorded)
             yield from findings(self.recorded)

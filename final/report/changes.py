@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from final.report.blocks import Block, Chart, Folded, Heading, Notice, Paragraph
 from final.report.sentences import count
 from utils.comparisons import Trial, traffic
-from utils.plot_style import OURS, PEER_GREY, PEERS, new_figure, styled
+from utils.plot_style import OURS, PEER_GREY, RED, new_figure, styled
 from utils.records import Record, geometric_mean
 from utils.results import Results
 from utils.tables import Table, figure, ratio, size
@@ -111,7 +111,7 @@ def _chart(moved: list[Change], timed: bool) -> Figure:
     chart = new_figure(1.2 + 0.3 * len(largest), "The largest changes")
     axes = chart.add_subplot(xlabel=f"change in {'time' if timed else 'traffic'}, %")
     percents = [100 / change.gain - 100 for change in largest]
-    colours = [OURS[0] if percent < 0 else PEERS[2] for percent in percents]
+    colours = [OURS[0] if percent < 0 else RED for percent in percents]
     bars = axes.barh(range(len(largest)), percents, 0.7, color=colours)
     axes.bar_label(bars, [f"{percent:+.0f}%" for percent in percents], padding=4)
     axes.set_yticks(range(len(largest)), [change.label for change in largest], fontsize=9)

@@ -4,20 +4,26 @@ from collections.abc import Iterator
 
 from final.report import ladder, sentences
 from final.report.blocks import Block, Chart, Folded, Heading, Headlines, Notice, Paragraph
-from final.report.sentences import count, listing
+from final.report.sentences import count
 from utils import plots, timing
 from utils.comparisons import Comparison, comparisons, precision
 from utils.plot_style import phase_colour
-from utils.records import Section, geometric_mean
+from utils.records import Section
 from utils.results import Results
 from utils.series_plots import series_plots
 from utils.tables import Table, comparison_table, error_text, extra_tables, ratio, targets_table
 
-# The ratios that open the account: (section, operator, peer, caption).
+# The ratios that open the account: (section, operator, what it is, the strongest peer, the usual).
 _HEADLINES = (
-    ("phase5_complete.flash_attention", "attention", "cuDNN", "cuDNN's speed on attention"),
-    ("final.transformer", "transformer", "PyTorch FP32", "FP32 PyTorch's on the Transformer"),
-    ("final.snn", "snn", "PyTorch", "PyTorch's on the spiking network"),
+    ("phase5_complete.flash_attention", "attention", "attention", "cuDNN", "FlashAttention-2"),
+    (
+        "final.transformer",
+        "transformer",
+        "the Transformer",
+        "torch.compile + graph",
+        "PyTorch FP32",
+    ),
+    ("final.snn", "snn", "the spiking network", "torch.compile", "PyTorch"),
 )
 
 
@@ -28,16 +34,26 @@ def failures(results: Results) -> Iterator[Block]:
 
 
 def headlines(results: Results) -> Iterator[Block]:
+    if not results.on_gpu:
+        return
     figures = []
     times = [step.ms for step in ladder.steps_of(results) if step.ours]
     if len(times) > 1:
-        figures.append((ratio(max(times) / min(times)), "from the first attention to the last"))
-    for name, operator, peer, caption in _HEADLINES:
-        records = [each for part in results.sections if part.name == name for each in part.records]
-        for comparison in comparisons(each for each in records if each.operator == operator):
-            if ratios := [speedup for _, speedup in comparison.speedups_over(peer)]:
-                over = f", geometric mean of {len(ratios)} cases" * (len(ratios) > 1)
-                figures.append((ratio(geometric_mean(ratios)), caption + over))
+        figures.append((ratio(max(times) / min(times)), "our fastest attention over our slowest"))
+    for name, operator, what, strongest, usual in _HEADLINES:
+        records = [
+            record
+            for section in results.sections
+            for record in section.records
+            if (section.name, record.operator) == (name, operator)
+            and record.shape != ladder.TIMED_SHAPE  # which has the next chart to itself
+        ]
+        for comparison in comparisons(records):
+            if over_strongest := comparison.mean_speedup_over(strongest):
+                caption = f"{what} over {strongest}"
+                if over_usual := comparison.mean_speedup_over(usual):
+                    caption += f"; {ratio(over_usual)} over {usual}"
+                figures.append((ratio(over_strongest), caption))
     if targets := [target for section in results.sections for target in section.targets]:
         figures.append((f"{sum(each.met for each in targets)} of {len(targets)}", "targets met"))
     if figures:
@@ -62,8 +78,8 @@ def roofline(results: Results) -> Iterator[Block]:
         if step.ours or step.record.variant == "PyTorch"
     ]
     for section in results.sections:
-        if all(step.section != section.name for step in steps):
-            points += _best_of_each_operator(section)
+        if not _is_model(section) and all(step.section != section.name for step in steps):
+            points += _best_of_first_operator(section)
     if not points:
         return
     shares = {point.label: sentences.share_of_roof(point.record, ceilings) for point in points}
@@ -130,7 +146,8 @@ def method(results: Results) -> Iterator[Block]:
             "Operators are timed between CUDA events after warm-up, on random data, with the L2 "
             "cache flushed before each call. Models are timed by the host's clock around one "
             "synchronised call. Our kernels and their peers take turns in shuffled order in one "
-            f"process. A time is the median of {timing.MIN_SAMPLES} to {timing.MAX_SAMPLES} calls, "
+            "process. A ratio over several cases is their geometric mean. "
+            f"A time is the median of {timing.MIN_SAMPLES} to {timing.MAX_SAMPLES} calls, "
             "and its spread is their interquartile range. "
             + ("Some records allow TF32, and say so." if rounded else "TF32 is off on both sides.")
             + " A floor is a peer that does only part of the work, such as a plain copy."
@@ -151,8 +168,13 @@ def _under(heading: Heading, blocks: Iterator[Block]) -> list[Block]:
     return [heading, *body] if body else []
 
 
-def _best_of_each_operator(section: Section) -> Iterator[plots.Point]:
-    for comparison in comparisons(section.records):
+def _is_model(section: Section) -> bool:
+    """A model's time holds transfers and many kernels, so no one roof applies to it."""
+    return section.name.startswith("final")
+
+
+def _best_of_first_operator(section: Section) -> Iterator[plots.Point]:
+    for comparison in comparisons(section.records)[:1]:
         leaders = [best for trial in comparison.trials if (best := trial.fastest("ours"))]
         if leaders and (best := max(leaders, key=comparison.rate)).bytes and best.flops:
             label = f"{comparison.operator}, {precision(best.dtype)}"
@@ -165,25 +187,29 @@ def _section(section: Section, results: Results) -> Iterator[Block]:
     if not (compared or extras or section.notes):
         yield Paragraph("No kernel of this section is written yet.")
     if results.on_gpu:
-        for comparison in compared:
-            yield from _charts(section, comparison, results)
+        yield from _charts(section, compared, results)
     for key, figure in series_plots(section).items():
         yield Chart(_name(section, key), sentences.about_series(key, section.data[key]), figure)
     yield from map(Paragraph, section.notes)
     yield from extras
     tables = [comparison_table(comparison) for comparison in compared]
     if results.on_gpu and tables:
-        operators = listing([comparison.operator for comparison in compared])
-        yield Folded(f"Every time: {operators}", tables)
+        yield Folded(f"All {count(len(section.records), 'measurement')}", tables)
     else:
         yield from tables
 
 
-def _charts(section: Section, comparison: Comparison, results: Results) -> Iterator[Block]:
-    # A model's time holds transfers and many kernels, so no one roof applies to it.
-    ceilings = None if section.name.startswith("final") else results.ceilings
-    for plot in plots.comparison_plots(comparison):
-        yield Chart(_name(section, plot.name), sentences.about(plot.shows, ceilings), plot.figure)
+def _charts(section: Section, compared: list[Comparison], results: Results) -> Iterator[Block]:
+    ceilings = None if _is_model(section) else results.ceilings
+    if ceilings and "ceilings" in section.data and (points := plots.section_points(section)):
+        chart = plots.roofline(points, ceilings, "PyTorch's operators on the roofline")
+        yield Chart(_name(section, "roofline"), sentences.about_bounds(points, ceilings), chart)
+        return
+    # A further operator on a single shape is read as quickly in its table.
+    for comparison in compared[:1] + [each for each in compared[1:] if len(each.trials) > 1]:
+        for plot in plots.comparison_plots(comparison):
+            sentence = sentences.about(plot.shows, ceilings)
+            yield Chart(_name(section, plot.name), sentence, plot.figure)
 
 
 def _name(section: Section, chart: str) -> str:

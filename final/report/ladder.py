@@ -3,11 +3,13 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from final.report.blocks import Block, Chart
+from final.report.sentences import listing
 from utils import plots
 from utils.comparisons import Trial, counted_intensity, milliseconds, precision, traffic
 from utils.plot_style import (
@@ -76,13 +78,19 @@ def timed_climb(results: Results) -> Iterator[Block]:
     first, last = ours[0], ours[-1]
     sentence = f"Attention takes {figure(first.ms)} ms in {_named(first)}"
     if len(ours) > 1:
-        below, above = max(itertools.pairwise(ours), key=lambda pair: pair[0].ms / pair[1].ms)
         sentence += (
-            f" and {figure(last.ms)} ms in {_named(last)}: **{ratio(first.ms / last.ms)} as fast**."
-            f" The tallest step is the {ratio(below.ms / above.ms)} from `{below.record.variant}`"
-            f" to `{above.record.variant}`"
+            f" and {figure(last.ms)} ms in {_named(last)}: **{ratio(first.ms / last.ms)} as fast**"
         )
     sentence += "."
+    # Sorted slowest first, so each phase is left with its fastest rung.
+    peaks = sorted({step.phase: step for step in ours}.items())
+    gains = [
+        f"{phase} gains {ratio(below.ms / above.ms)}"
+        + f" (in {precision(above.record.dtype)})" * (above.record.dtype != below.record.dtype)
+        for (_, below), (phase, above) in itertools.pairwise(peaks)
+    ]
+    if len(gains) > 1:
+        sentence += f" Over the phase before it, {listing(gains)}."
     if libraries := [step for step in steps if not step.ours]:
         best = libraries[-1]
         sentence += (
@@ -142,21 +150,18 @@ def _ladder(steps: list[Step], device: str) -> Figure:
     rows, colours = range(len(steps)), [step.colour for step in steps]
     axes.barh(rows, [speedup - left for speedup in speedups], 0.72, left, color=colours)
     axes.set_yticks(rows, [step.label for step in steps])
+    write = partial(axes.annotate, textcoords="offset points", va="center")
+    in_margin = partial(write, xycoords=("axes fraction", "data"), ha="right", color=FAINT_INK)
     for row, step, speedup, tick in zip(rows, steps, speedups, axes.get_yticklabels(), strict=True):
-        weight = "bold" if step.ours else "normal"
-        place = {"textcoords": "offset points", "va": "center"}
-        axes.annotate(ratio(speedup), (speedup, row), (5, 0), fontweight=weight, **place)
-        beside = {"xycoords": ("axes fraction", "data"), "ha": "right", "color": FAINT_INK}
-        axes.annotate(f"{figure(step.ms)} ms", (1, row), (62, 0), **beside, **place)
-        axes.annotate(
-            f"{figure(step.record.tflops)} TFLOP/s", (1, row), (148, 0), **beside, **place
-        )
+        write(ratio(speedup), (speedup, row), (5, 0), fontweight="bold" if step.ours else "normal")
+        in_margin(f"{figure(step.ms)} ms", (1, row), (62, 0))
+        in_margin(f"{figure(step.record.tflops)} TFLOP/s", (1, row), (148, 0))
         if not step.ours:
             tick.set_color(FAINT_INK)
-    axes.set_xlim(left, max(speedups) * (max(speedups) / left) ** 0.14)
+    axes.set_xlim(left, max(speedups) * (max(speedups) / left) ** 0.16)
     axes.set_xlabel(f"times as fast as {base.phase}'s {base.record.variant} (log scale)")
     axes.margins(y=0.02)
-    plain_log_ticks(axes.xaxis, "x")
+    plain_log_ticks(axes.xaxis, "x", most_decades=2)
     axes.tick_params(left=False)
     axes.grid(axis="x")
     if not all(step.ours for step in steps):

@@ -28,9 +28,11 @@ def pages(results: Results) -> dict[str, bytes]:
             "[results.json](results.json) holds. No other card was timed. This page is generated: "
             "`python -m final.report.publish RESULTS.json` writes it from another run."
         ),
+        *chapters.failures(results),
+        *chapters.headlines(results),
     ]
     files: dict[str, bytes] = {}
-    text = as_markdown([*opening, *chapters.failures(results), *findings(results)], files)
+    text = as_markdown([*opening, *findings(results)], files)
     return files | {PAGE: f"{text}\n".encode()}
 
 

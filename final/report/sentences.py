@@ -3,9 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from utils.comparisons import Comparison, is_floor, milliseconds, traffic
+from utils.comparisons import Comparison, milliseconds
+from utils.plots import Point
 from utils.records import Record, geometric_mean
 from utils.tables import figure, ratio, size
+
+# The roofs are a library's speeds, which a kernel can pass, but not by this factor.
+_MOST_OVER_A_ROOF = 1.5
 
 
 def count(number: int, noun: str) -> str:
@@ -17,8 +21,6 @@ def listing(items: Sequence[str]) -> str:
 
 
 def about(comparison: Comparison, ceilings: Mapping[str, float] | None) -> str:
-    if not comparison.timed:
-        return _about_counts(comparison)
     leaders = [best for trial in comparison.trials if (best := trial.fastest("ours"))]
     if not leaders:
         return _about_peers_alone(comparison)
@@ -37,9 +39,19 @@ def about_series(key: str, data: Any) -> str:
     return writers[key](data)
 
 
+def about_bounds(points: Sequence[Point], ceilings: Mapping[str, float]) -> str:
+    ridge = ceilings["fp32_flops"] / ceilings["bytes_per_second"]
+    starved = [f"`{p.label}`" for p in points if p.record.flops < ridge * p.record.bytes]
+    rule = f"Below {figure(ridge)} FLOPs a byte, FP32 work waits for memory and not for arithmetic"
+    return f"{rule}. That holds for {listing(starved) or 'none of these operators'}."
+
+
 def share_of_roof(record: Record, ceilings: Mapping[str, float]) -> float:
     """The record's speed over the most that the card's memory or arithmetic allows."""
-    arithmetic = ceilings["fp32_flops" if record.dtype == "float32" else "fp16_flops"]
+    # FP32 that is far faster than the FP32 units can be was split up for the tensor cores.
+    beyond_fp32 = 1e12 * (record.tflops or 0) > _MOST_OVER_A_ROOF * ceilings["fp32_flops"]
+    on_fp32_units = record.dtype == "float32" and not beyond_fp32
+    arithmetic = ceilings["fp32_flops" if on_fp32_units else "fp16_flops"]
     least_seconds = max(record.flops / arithmetic, record.bytes / ceilings["bytes_per_second"])
     return 1e3 * least_seconds / milliseconds(record)
 
@@ -61,16 +73,18 @@ def _pace(
 
 
 def _against_peers(comparison: Comparison) -> str:
-    ratios = []
-    for peer in comparison.variants("peer"):
-        if speedups := [speedup for _, speedup in comparison.speedups_over(peer)]:
-            partly = f" ({count(len(speedups), 'case')})" * (len(speedups) < len(comparison.trials))
-            floor = " (a floor)" * is_floor(peer)
-            ratios.append(f"**{ratio(geometric_mean(speedups))}** {peer}'s{floor}{partly}")
-    if not ratios:
-        return ""
+    """Or, where there is no peer, against our first variant."""
     cases = len(comparison.trials)
-    opening = "Its speed is" if cases == 1 else f"Over {cases} cases, its geometric mean speed is"
+    ratios: list[str] = []
+    for peer in comparison.variants("peer") or comparison.variants("ours")[:1]:
+        if speedups := [speedup for _, speedup in comparison.speedups_over(peer)]:
+            of = "that of" if ratios else "the speed of"
+            name = "a plain copy" if peer == "copy" else f"`{peer}`"
+            partly = f" (on {len(speedups)} of them)" * (len(speedups) < cases)
+            ratios.append(f"**{ratio(geometric_mean(speedups))}** {of} {name}{partly}")
+    if not ratios or len(comparison.variants()) == 1:
+        return ""
+    opening = "It runs at" if cases == 1 else f"In the geometric mean of {cases} cases, it runs at"
     return f"{opening} {listing(ratios)}."
 
 
@@ -87,8 +101,8 @@ def _losses(comparison: Comparison) -> str:
         return "No peer is faster on any of them."
     worst, peer_name, trial = min(lost, key=lambda contest: contest[0])
     return (
-        f"A peer is faster on {len(lost)} of them; the worst is {ratio(worst)} "
-        f"{peer_name}'s speed, at {comparison.label(trial)}."
+        f"A peer is faster on {len(lost)} of the {len(contests)}; at worst ours has {ratio(worst)} "
+        f"the speed of `{peer_name}`, at {comparison.label(trial)}."
     )
 
 
@@ -100,14 +114,6 @@ def _about_peers_alone(comparison: Comparison) -> str:
     )
 
 
-def _about_counts(comparison: Comparison) -> str:
-    least = min((each for each in comparison.records if traffic(each)), key=traffic)
-    return (
-        f"`{least.variant}` asks global memory for {size(traffic(least))}; "
-        f"its inputs and output come to {size(least.bytes)}."
-    )
-
-
 def _about_memory(peaks: Mapping[str, Mapping[str, float]]) -> str:
     length = max((length for series in peaks.values() for length in series), key=int)
     amounts = [f"{size(by[length])} in `{name}`" for name, by in peaks.items() if length in by]
@@ -115,9 +121,11 @@ def _about_memory(peaks: Mapping[str, Mapping[str, float]]) -> str:
 
 
 def _about_parts(groups: Mapping[str, Mapping[str, float]]) -> str:
-    longest = {group: max(parts, key=parts.__getitem__) for group, parts in groups.items()}
-    said = [f"{part} in `{of}` ({figure(groups[of][part])} ms)" for of, part in longest.items()]
-    return f"The longest part is {listing(said)}."
+    said = []
+    for group, parts in groups.items():
+        part = max(parts, key=parts.__getitem__)
+        said.append(f"{part} takes {parts[part] / sum(parts.values()):.0%} of `{group}`")
+    return f"With each part timed alone, {listing(said)}."
 
 
 def _about_accuracy(by_timesteps: Mapping[str, float]) -> str:

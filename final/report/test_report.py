@@ -71,7 +71,7 @@ def test_the_climb_is_told_from_the_data(gpu_run):
     (chart,) = ladder.timed_climb(gpu_run)
     assert "20.0 ms in phase 2's `naive` and 0.500 ms in phase 5's `wmma`" in chart.sentence
     assert "**40.0x as fast**" in chart.sentence
-    assert "the 10.0x from `tiled` to `wmma`" in chart.sentence
+    assert "phase 3 gains 4.00x and phase 5 gains 10.0x (in FP16)" in chart.sentence
     assert "runs at 0.80x its speed" in chart.sentence
     assert [label.get_text() for label in chart.figure.axes[0].get_yticklabels()] == [
         *("phase 2: naive, FP32", "phase 3: tiled, FP32", "PyTorch, FP32"),
@@ -88,8 +88,8 @@ def test_a_loss_is_told_and_a_floor_is_no_rival():
     ]
     sentence = sentences.about(comparisons(records)[0], CEILINGS)
     assert "up to 10.0 TFLOP/s, 100% of the measured roof" in sentence
-    assert "**1.41x** B's" in sentence
-    assert "A peer is faster on 1 of them; the worst is 0.50x B's speed, at N=128." in sentence
+    assert "**1.41x** the speed of `B`" in sentence
+    assert "faster on 1 of the 2; at worst ours has 0.50x the speed of `B`, at N=128." in sentence
 
 
 def test_missed_targets_come_first(gpu_run):

@@ -121,21 +121,24 @@ def _takes_the_case(peer: Work) -> bool:
 
 def _swiglu(setup: Setup, case: Case) -> Problem:
     b, s, k, n = (case.values[key] for key in ("batch_size", "seq", "in_features", "hidden_size"))
-    inputs = setup.draw(case, (b, s, k), (k, n), (k, n), (n,), (n,))
+    inputs = x, w, v, gate_bias, up_bias = setup.draw(case, (b, s, k), (k, n), (k, n), (n,), (n,))
 
     def verify(output: torch.Tensor) -> float:
         exact, plain = expected(phase1_baseline.swiglu, *inputs)
-        error = compare(output, exact, plain, reduction=k).error
-        close = output.isclose(plain, rtol=_SWIGLU_TOLERANCE, atol=_SWIGLU_TOLERANCE)
+        # Two sums of k terms are multiplied, so their errors add up.
+        error = compare(output, exact, plain, reduction=4 * k).error
+        # In millions of elements PyTorch's own FP32 misses a few, so its value is right as well.
+        within = partial(output.double().isclose, rtol=_SWIGLU_TOLERANCE, atol=_SWIGLU_TOLERANCE)
+        close = within(exact) | within(plain.double())
         if setup.dtype == torch.float32 and not close.all():
             raise Mismatch(
-                f"{int((~close).sum())} of {close.numel()} elements differ from PyTorch's "
-                f"by more than rtol = atol = {_SWIGLU_TOLERANCE}."
+                f"{int((~close).sum())} of {close.numel()} elements differ from both FP64 and "
+                f"PyTorch by more than rtol = atol = {_SWIGLU_TOLERANCE}."
             )
         return error
 
     def peers() -> dict[str, Work]:
-        return {"PyTorch": partial(phase1_baseline.swiglu, *inputs)}
+        return {"PyTorch": partial(phase1_baseline.swiglu, x, w, v, gate_bias, up_bias)}
 
     moved = sum(tensor.nbytes for tensor in inputs) + b * s * n * setup.dtype.itemsize
     shape = {"B": b, "S": s, "in": k, "hidden": n}

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -84,7 +84,7 @@ class Run:
                 print_section(outcome.value, self._console)
             save_results(results, self._out / "results.json")
 
-    def _task(self, name: str, work: partial[object]) -> Task:
+    def _task(self, name: str, work: Callable[[], object]) -> Task:
         return Task(name, work, self._out / "logs" / f"{name.replace(' ', '.')}.log")
 
     def _outcomes(self, doing: str, tasks: Sequence[Task], at_once: int) -> Iterator[Outcome]:
