@@ -10,11 +10,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 import torch
 
 import phase1_baseline
-from phase5_complete.gemm import RUNGS, linear, rung_for
+from phase5_complete.gemm import RUNGS, linear, operators, rung_for, tiles
 from utils.benchmark import Workload, measure
 from utils.checking import compare, expected
 from utils.profiling import run_profile
 from utils.records import Record, Section, Target, speedups
+from utils.tensors import new_output
 from utils.timing import Timing, Work, time_on_device
 
 SQUARES, EMULATOR_SIDE = (4096, 8192), 128
