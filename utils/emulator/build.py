@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import os
 import platform
+import re
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-from utils.build.cache import CUDA_HEADERS, cached_build, run_compiler, source_closure, tool_version
-from utils.build.errors import ToolchainError
+from utils.build.cache import (
+    CUDA_HEADERS,
+    cache_dir,
+    cached_build,
+    run_compiler,
+    source_closure,
+    tool_version,
+)
+from utils.build.errors import BuildError, ToolchainError
 from utils.emulator.rewrite import rewrite
 
 HERE = Path(__file__).resolve().parent
 INCLUDE = HERE / "include"
+RUNTIME = HERE / "runtime"
 ON_MACOS = sys.platform == "darwin"
 
 _COMMON_FLAGS = [
@@ -26,7 +36,7 @@ _COMMON_FLAGS = [
     "-ffp-contract=off",  # the same numbers on every CPU
     "-U_FORTIFY_SOURCE",  # its longjmp refuses to leave a fiber's stack
 ]
-_RUNTIME_FLAGS = ["-O3", "-fno-stack-protector", "-fno-semantic-interposition"]
+_RUNTIME_FLAGS = ["-O3", "-fno-stack-protector"]
 _KERNEL_FLAGS = [
     "-DLADDER_ARCH=80",
     "-gdwarf-4",
@@ -36,29 +46,49 @@ _KERNEL_FLAGS = [
     "-fwrapv",
     "-fno-math-errno",
     "-fno-threadsafe-statics",
-    "-fsanitize=thread,integer-divide-by-zero",
+    "-fsanitize=thread,alignment,integer-divide-by-zero",
+    "-fno-sanitize-recover=integer-divide-by-zero",
 ]
-# Both sets keep one hook call for each access in the source, at its full width.
+# Both sets keep one hook call for each access in the source, at its full width, so that the two
+# compilers give the same counts. So g++ may not split, merge, move or copy an access.
+_GCC_PASSES_OFF = "sra fre dse sink ch dominator-opts loop-im loop-optimize"
 _GCC_FLAGS = [
     "-O1",
-    "-fno-tree-sra",
+    *(f"-fno-tree-{name}" for name in _GCC_PASSES_OFF.split()),
     "-fno-thread-jumps",
     "-fno-plt",
     "-fno-gnu-unique",
     "-ftrack-macro-expansion=0",
     "-fsanitize=bounds-strict",
-    "-fno-sanitize-recover=all",
+    "-fno-sanitize-recover=bounds-strict",
     "--param=tsan-instrument-func-entry-exit=0",
     "--param=tsan-distinguish-volatile=1",
 ]
 _CLANG_FLAGS = [
     "-O0",
-    "-fsanitize=array-bounds,alignment",
-    "-fno-sanitize-recover=array-bounds,alignment,integer-divide-by-zero",
+    "-fsanitize=array-bounds",
+    "-fno-sanitize-recover=array-bounds",
     "-fno-sanitize-thread-func-entry-exit",
     *["-mllvm", "-tsan-instrument-read-before-write"],
     *["-mllvm", "-tsan-distinguish-volatile"],
 ]
+_STRUCT_COPY = re.compile(
+    rb"call void @llvm\.memcpy[\w.]*\((?P<arguments>(?P<type>i8\*|ptr) align (?P<to>\d+) "
+    rb".*, (?P=type) align (?P<from>\d+) )"
+)
+_WRAP_COPIES = "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset"
+_RUNTIME_INSTALL_NAME = "emulator-runtime"
+
+# In a compiler's complaint: a library or a part of CUDA that the emulator lacks.
+_GPU_ONLY_HEADER = re.compile(
+    r"error: '?((?:cu(?:blas|dnn|fft|rand|sparse|solver|da|tlass|te)|nccl|nvtx|cub/|thrust/"
+    r"|cooperative_groups)[\w/.]*)(?:: No such file|' file not found)"
+)
+_UNKNOWN_NAME = re.compile(
+    r"error: (?:use of undeclared identifier |unknown type name )?[\u2018']((?:cuda[A-Z]|__)\w+)"
+    r"[\u2019'](?: was not declared| does not name|;|$)",
+    re.MULTILINE,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,21 +120,18 @@ def project_inputs(source: Path) -> list[Path]:
 
 
 def build_runtime(compiler: Compiler) -> Path:
-    sources = sorted((HERE / "runtime").glob("*.cpp"))
     flags = [*_COMMON_FLAGS, *_RUNTIME_FLAGS]
+    if ON_MACOS:
+        flags.append(f"-Wl,-install_name,{_RUNTIME_INSTALL_NAME}")
 
     def compile_to(library: Path) -> None:
         # As one translation unit, so that the checks are inlined into the hooks.
-        includes = [word for file in sources for word in ("-include", str(file))]
-        whole = [*includes, "-x", "c++", os.devnull]
+        whole = [word for file in sorted(RUNTIME.glob("*.cpp")) for word in ("-include", str(file))]
+        whole += ["-x", "c++", os.devnull]
         run_compiler([compiler.path, *flags, "-shared", *whole, "-o", library, "-ldl", "-lpthread"])
 
-    inputs = source_closure_of(sources)
+    inputs = [*_files_in(RUNTIME), *_files_in(INCLUDE)]
     return cached_build("the emulator", inputs, _settings(compiler, flags), compile_to)
-
-
-def source_closure_of(sources: list[Path]) -> list[Path]:
-    return sorted({file for source in sources for file in source_closure(source, [])})
 
 
 def build_kernels(source: Path, compiler: Compiler, runtime: Path, shared_limit: int) -> Path:
@@ -115,16 +142,72 @@ def build_kernels(source: Path, compiler: Compiler, runtime: Path, shared_limit:
     def compile_to(library: Path) -> None:
         with tempfile.TemporaryDirectory() as folder:
             code, compiled = Path(folder, "kernels.ii"), Path(folder, "kernels.o")
-            run_compiler([compiler.path, *flags, *search, "-E", "-x", "c++", source, "-o", code])
-            code.write_bytes(rewrite(code.read_bytes().decode("latin-1")).encode("latin-1"))
-            run_compiler([compiler.path, *flags, "-c", code, "-o", compiled])
-            # Linked without -fsanitize, so that the hooks are the runtime's.
-            link = ["-Wl,--wrap=memcpy,--wrap=memset"] if compiler.is_clang and not ON_MACOS else []
-            run_compiler([compiler.path, "-shared", compiled, runtime, *link, "-o", library])
+            _compile([compiler.path, *flags, *search, "-E", "-x", "c++", source, "-o", code])
+            text = code.read_bytes().decode(errors="surrogateescape")
+            text = rewrite(text, force_inlining=compiler.is_clang)
+            code.write_bytes(text.encode(errors="surrogateescape"))
+            if compiler.is_clang:
+                code = _with_aligned_copies([compiler.path, *flags], code)
+            _compile([compiler.path, *flags, "-c", code, "-o", compiled])
+            _link(compiler, compiled, runtime, library)
 
-    inputs = [*project_inputs(source), *sorted(INCLUDE.rglob("*.*")), HERE / "rewrite.py"]
+    # The source's path is in the key, since the library's line tables name it.
     settings = [*_settings(compiler, flags), str(source), str(runtime)]
+    inputs = [*project_inputs(source), HERE / "rewrite.py"]
     return cached_build(f"{source.name} for the emulator", inputs, settings, compile_to)
+
+
+def line_tables(library: Path) -> Path:
+    """The file that maps `library`'s addresses to lines. macOS keeps that apart from the code."""
+    if not ON_MACOS:
+        return library
+    return cache_dir() / "builds" / f"{hashlib.sha256(library.read_bytes()).hexdigest()}.dwarf"
+
+
+def _compile(command: list[str | Path]) -> None:
+    try:
+        run_compiler(command)
+    except BuildError as error:
+        if found := _GPU_ONLY_HEADER.search(str(error)):
+            raise BuildError(f"GPU only: the emulator has no <{found[1]}>.\n\n{error}") from None
+        if found := _UNKNOWN_NAME.search(str(error)):
+            hint = f"The emulator has no {found[1]}. Unless that is a typo, this needs a GPU."
+            raise BuildError(f"{hint}\n\n{error}") from None
+        raise
+
+
+def _with_aligned_copies(clang: list[str], code: Path) -> Path:
+    """`code` as LLVM assembly in which each copy of a struct calls a hook named for its alignment.
+
+    clang's own checks skip `float4 v = *pointer`, and its own hook is not told the alignment.
+    """
+    assembly = code.with_suffix(".ll")
+    _compile([*clang, "-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", code, "-o", assembly])
+    declarations = set()
+
+    def redirect(copy: re.Match[bytes]) -> bytes:
+        hook = b"void @emulator_copy_aligned_%d(" % min(int(copy["to"]), int(copy["from"]), 16)
+        declarations.add(b"declare %s%s, %s, i64, i1)\n" % (hook, copy["type"], copy["type"]))
+        return b"call " + hook + copy["arguments"]
+
+    text = _STRUCT_COPY.sub(redirect, assembly.read_bytes())
+    assembly.write_bytes(text + b"".join(sorted(declarations)))
+    return assembly
+
+
+def _link(compiler: Compiler, compiled: Path, runtime: Path, library: Path) -> None:
+    """Links without -fsanitize, so that the hooks are the runtime's."""
+    command: list[str | Path] = [compiler.path, "-shared", compiled, runtime, "-o", library]
+    if ON_MACOS:
+        run_compiler([*command, "-Wl,-headerpad_max_install_names"])
+        run_compiler(["install_name_tool", "-change", _RUNTIME_INSTALL_NAME, runtime, library])
+        run_compiler(["dsymutil", "--flat", library, "-o", line_tables(library)])
+    else:
+        run_compiler([*command, _WRAP_COPIES, "-Wl,--no-undefined"])
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.rglob("*") if file.suffix in (".h", ".cuh", ".cpp"))
 
 
 def _settings(compiler: Compiler, flags: list[str]) -> list[str]:

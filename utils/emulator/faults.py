@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 from utils.build.cache import CUDA_HEADERS
-from utils.emulator.build import INCLUDE, ON_MACOS
+from utils.emulator.build import INCLUDE, ON_MACOS, line_tables
 from utils.emulator.native import Report
 
 Index = tuple[int, int, int]
@@ -55,9 +55,11 @@ class Line:
         return f"{self.file}:{self.number}\n      {text}"
 
 
-def error_from(report: Report, library: Path) -> Exception:
+def error_from(report: Report, library: Path) -> BaseException:
     kind, message = report.kind.decode(), report.message.decode(errors="replace")
     kernel = report.kernel.decode() if report.kernel else None
+    if kind == "interrupted":
+        return KeyboardInterrupt()
     if kind == "too-large":
         return TooLarge(
             f"{kernel} is too large to emulate: {message}. "
@@ -83,13 +85,13 @@ def error_from(report: Report, library: Path) -> Exception:
 def source_lines(library: Path, return_address: int) -> list[Line]:
     """The line that holds this call, then the lines that it was inlined into.
 
-    Lines in the course's shared headers are left out if there are others: they are not to blame.
+    Lines in the course's and C++'s own headers are left out if there are others to blame.
     """
     if not return_address:
         return []
     address = hex(return_address - 1)
     if ON_MACOS:
-        command = ["atos", "-i", "-fullPath", "-o", f"{library}.dwarf", address]
+        command = ["atos", "-i", "-fullPath", "-o", str(line_tables(library)), address]
     else:
         tool = shutil.which("addr2line") or "llvm-addr2line"
         command = [tool, "-i", "-e", str(library), address]
@@ -100,4 +102,9 @@ def source_lines(library: Path, return_address: int) -> list[Line]:
     places = re.findall(r"(?:^|\()(/.*):([1-9]\d*)", output, re.MULTILINE)
     lines = [Line(Path(file).resolve(), int(number)) for file, number in places]
     lines = [line for line in lines if INCLUDE not in line.file.parents]
-    return [line for line in lines if CUDA_HEADERS not in line.file.parents] or lines
+    own = [line for line in lines if not _is_library_code(line.file)]
+    return own or lines
+
+
+def _is_library_code(file: Path) -> bool:
+    return CUDA_HEADERS in file.parents or "c++" in file.parts

@@ -41,10 +41,7 @@ class Library:
         self.path = build.build_kernels(source, compiler, runtime, card.shared_memory)
         with _one_at_a_time:
             self._runtime = ctypes.CDLL(str(runtime))
-            try:
-                self._kernels = ctypes.CDLL(str(self.path))
-            except OSError as error:
-                raise BuildError(f"{source.name} uses something undefined: {error}") from error
+            self._kernels = ctypes.CDLL(str(self.path))
 
     def call(
         self, symbol: str, arguments: bytes, count: int, tensors: Sequence[torch.Tensor], card: Card

@@ -25,11 +25,13 @@ _NOT_CODE = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _CONSTRUCT = re.compile(
-    r"<<<|\b(?:__global__|__shared__|__device__|__constant__|__managed__|asm|__asm__)\b"
+    r"<<\s*<|\b(?:__global__|__shared__|__device__|__constant__|__managed__|asm|__asm__)\b"
     r"|\bint(?=\s+main\s*\()"
     r"|(?<![\w.>:])(?:(?:::)?std::|::)?(?:memcpy|memmove|memset|exit)(?=\s*\()"
 )
 _ATTRIBUTE = re.compile(r"\b(?:__attribute__|alignas|__launch_bounds__|decltype)\s*\(")
+_DECLARED_NAME = re.compile(r"\w+(?=\s*[\[,;])")
+_AFTER_NAME = re.compile(r"[({;]|(?<![=!<>])=(?!=)")
 _BRACKET = re.compile(r"[(\[{]|[)\]}]")
 _CHECKED_CALLS = {
     "memcpy": "copy",
@@ -40,12 +42,14 @@ _CHECKED_CALLS = {
 _SPACES = {"__managed__": "kManaged", "__constant__": "kConstant", "__device__": "kGlobal"}
 
 
-def rewrite(preprocessed: str) -> str:
-    return _Rewriter(preprocessed).result()
+def rewrite(preprocessed: str, *, force_inlining: bool = False) -> str:
+    """`force_inlining` is for clang, which at -O0 would not know who called a device function."""
+    return _Rewriter(preprocessed, force_inlining).result()
 
 
-def _blank(text: str) -> str:
-    return re.sub(r"[^\n]", " ", text)
+def _blank(found: re.Match[str]) -> str:
+    """A literal leaves its first quote behind, so that `<< "text" <<` is no launch."""
+    return found[0][0].replace("#", " ") + re.sub(r"[^\n]", " ", found[0][1:])
 
 
 def _code_only(text: str) -> str:
@@ -56,7 +60,7 @@ def _code_only(text: str) -> str:
         if in_system_header:
             pieces.append(";".rjust(len(piece))[: len(piece)])
         else:
-            pieces.append(_NOT_CODE.sub(lambda found: _blank(found[0]), piece))
+            pieces.append(_NOT_CODE.sub(_blank, piece))
         if marker:
             pieces.append(" " * len(marker[0]))
             position, in_system_header = marker.end(), "3" in marker[3]
@@ -66,26 +70,27 @@ def _code_only(text: str) -> str:
 class _Rewriter:
     """Searches `code`, and collects edits to `text` as (start, end, replacement)."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, force_inlining: bool) -> None:
         self.text = text
+        self.force_inlining = force_inlining
         self.code = _code_only(text)
         self.edits: set[tuple[int, int, str]] = set()
 
     def result(self) -> str:
         for found in _CONSTRUCT.finditer(self.code):
             word = found[0].rpartition(":")[2]
-            if word == "<<<":
+            if word.startswith("<<"):
                 self.launch(found.start())
             elif word == "__global__":
                 self.kernel(*found.span())
             elif word == "__shared__":
                 self.shared(*found.span())
             elif word in _SPACES:
-                self.variable(*found.span())
+                self.device(*found.span())
             elif word == "int":
                 self.insert(found.start(), '__attribute__((visibility("default"))) ')
             elif word in _CHECKED_CALLS:
-                self.edits.add((*found.span(), _RUNTIME + _CHECKED_CALLS[word]))
+                self.library_call(*found.span(), _CHECKED_CALLS[word])
             else:
                 self.assembly(*found.span())
         pieces, position = [], 0
@@ -99,11 +104,11 @@ class _Rewriter:
     def launch(self, start: int) -> None:
         if self.code[:start].rstrip().endswith("operator"):
             return
-        found = re.compile(r"<<<([^;]*?)>>>\s*\(").match(self.code, start)
+        found = re.compile(r"<<\s*<([^;]*?)>>\s*>\s*\(").match(self.code, start)
         if not found:
             raise self.error(start, "expected kernel<<<grid, block>>>(arguments)")
-        self.erase(start, found.end(1) + len(">>>"))
-        shape = " ".join(found[1].split())
+        self.erase(start, found.end() - 1)
+        shape = self.on_one_line(*found.span(1))
         self.insert(self.closing(found.end() - 1), f", {_RUNTIME}launch({shape})")
 
     def kernel(self, start: int, end: int) -> None:
@@ -113,7 +118,7 @@ class _Rewriter:
         bounds = ""
         if found := re.compile(r"__launch_bounds__\s*\(").search(self.code, first, body):
             close = self.closing(found.end() - 1)
-            bounds = " ".join(self.code[found.end() : close - 1].split())
+            bounds = self.on_one_line(found.end(), close - 1)
             self.erase(found.start(), close)
         if self.code[body] == "{":
             self.insert(
@@ -135,7 +140,7 @@ class _Rewriter:
             found_alignment = _ATTRIBUTE.match(self.code, at)
             if found_alignment and not found_alignment[0].startswith("decltype"):
                 self.erase(at, self.closing(found_alignment.end() - 1))
-        names = list(re.finditer(r"\w+(?=\s*[\[,;])", outline))
+        names = list(_DECLARED_NAME.finditer(outline))
         if not names:
             raise self.error(start, "the emulator needs a __shared__ variable to have a plain name")
         additions = []
@@ -154,28 +159,34 @@ class _Rewriter:
                 )
         self.insert(last, " ".join(additions))
 
-    def variable(self, start: int, end: int) -> None:
-        self.erase(start, end)
-        stop = next((at for at in self.outside_attributes(end) if self.code[at] in "(={;"), None)
+    def device(self, start: int, end: int) -> None:
+        """`__device__` marks a lambda, a function or a variable."""
         first = self.statement_start(start)
+        stop = next(at for at in self.outside_attributes(end) if _AFTER_NAME.match(self.code, at))
         head = self.code[first:stop]
-        if stop is None or self.code[stop] == "(":
-            return  # a function
-        if re.search(
-            r"\b(?:operator|template|extern|constexpr|__shared__)\b|\]\s*__device__", head
-        ):
+        if self.code[stop] == "(" or re.search(r"\boperator\b", head):
+            is_lambda = re.search(r"\]\s*__device__\s*$", head)
+            inline = self.force_inlining and not is_lambda
+            self.edits.add((start, end, "__attribute__((always_inline))" if inline else ""))
             return
-        last = self.statement_end(end)
-        space = next(name for keyword, name in _SPACES.items() if keyword in head)
-        outline = re.sub(r"=[^,;]*", "", self.outline(first, last))
-        self.insert(
-            last,
-            "".join(
-                f" static const bool {name}_declared_ = {_RUNTIME}declare_variable("
-                f'&{name}, sizeof({name}), "{name}", {_RUNTIME}Space::{space});'
-                for name in re.findall(r"\w+(?=\s*(?:[\[,;]|\{\s*\}\s*[,;]))", outline)
-            ),
+        self.erase(start, end)
+        if not re.search(r"\b(?:template|extern|constexpr|__shared__)\b|\]\s*__device__", head):
+            space = next(name for keyword, name in _SPACES.items() if keyword in head)
+            self.variable(first, self.statement_end(end), space)
+
+    def variable(self, start: int, end: int, space: str) -> None:
+        outline = re.sub(r"=[^,;]*|\{\s*\}(?=\s*[,;])", "", self.outline(start, end))
+        declarations = (
+            f" static const bool {name}_declared_ = {_RUNTIME}declare_variable("
+            f'&{name}, sizeof({name}), "{name}", {_RUNTIME}Space::{space});'
+            for name in _DECLARED_NAME.findall(outline)
         )
+        self.insert(end, "".join(declarations))
+
+    def library_call(self, start: int, end: int, checked: str) -> None:
+        is_declaration = re.search(r"\bvoid\s*\*?\s*$", self.code[max(start - 16, 0) : start])
+        if not is_declaration:
+            self.edits.add((start, end, _RUNTIME + checked))
 
     def assembly(self, start: int, end: int) -> None:
         if not re.compile(r'\s*(?:volatile|__volatile__)?\s*\(\s*""\s*[:)]').match(self.text, end):
@@ -232,6 +243,9 @@ class _Rewriter:
         while nested.search(outline):
             outline = nested.sub(lambda found: " " * len(found[0]), outline)
         return outline
+
+    def on_one_line(self, start: int, end: int) -> str:
+        return " ".join(line for line in self.text[start:end].split("\n") if line[:1] != "#")
 
     # ---- Edits ----
 

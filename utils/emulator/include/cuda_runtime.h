@@ -13,5 +13,6 @@
 #include "emulator/vectors.h"
 
 #define __CUDACC__ 1
+#define CUDART_VERSION 13000
 #define __CUDA_ARCH__ 800
 #define __trap() ::cuda_emulator::fail_assertion("__trap()")

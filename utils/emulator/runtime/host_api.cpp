@@ -181,6 +181,12 @@ cudaError_t cudaMemset(void* to, int value, size_t bytes) {
   return cudaSuccess;
 }
 
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  *free = *total = kDeviceBytes;
+  for (const Region& buffer : buffers) *free -= std::min(*free, buffer.bytes);
+  return cudaSuccess;
+}
+
 cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned) {
   *event = new CUevent_st;
   return cudaSuccess;

@@ -72,6 +72,7 @@ void forget_launch() {
   running_stack = 0;
   running_name = nullptr;
   end_launch_memory();
+  forget_undefined_shuffle();
 }
 
 void prepare(const KernelCall& call) {
@@ -123,6 +124,7 @@ void launch(dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stream) {
       }
     }
   }
+  report_undefined_shuffle();
   forget_launch();
   if (settings.on_launch) settings.on_launch(prepared.name, &grid, &block, &counts);
 }

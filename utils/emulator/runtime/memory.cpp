@@ -1,11 +1,7 @@
-// Checks every load and store.
-//
-// Kernels are compiled with -fsanitize=thread, which puts a call such as __tsan_read4(address)
-// before each access. They are linked against the functions below, not against ThreadSanitizer.
+// Knows what memory the device has, and checks that each access lies within one piece of it.
 #include <dlfcn.h>
 #include <unistd.h>
 
-#include "fibers.h"
 #include "runtime.h"
 
 namespace cuda_emulator {
@@ -84,7 +80,18 @@ __attribute__((noinline)) Region* find_region(Thread& thread, Address address, s
                        access == Access::kRead ? "this thread reads" : "this thread writes");
 }
 
-void check_host_access(Address address, size_t bytes, Access access, Address code) {
+void add_to_block(Region& region) {
+  region.declared_at = block_number;
+  region.histories.resize(std::max(region.histories.size(), (region.bytes >> region.grain) + 1));
+  memset(reinterpret_cast<void*>(region.start), 0xff, region.bytes);  // NaN, in every format
+  block_shared.push_back(&region);
+  block_shared_bytes += region.bytes;
+}
+
+}  // namespace
+
+__attribute__((noinline)) void check_host_access(Address address, size_t bytes, Access access,
+                                                 Address code) {
   for_each_region([&](const Region& region) {
     const bool overlaps = address < region.start + region.bytes && region.start < address + bytes;
     if (overlaps && region.space != Space::kManaged) {
@@ -95,54 +102,31 @@ void check_host_access(Address address, size_t bytes, Access access, Address cod
   });
 }
 
-// `alignment` is what the address must be a multiple of.
-__attribute__((always_inline)) inline void check(Thread& thread, Address address, size_t bytes,
-                                                 size_t alignment, Access access, Address code) {
-  Region*& region = recent[code % kRecentSlots];
-  if (!region->holds(address, bytes)) region = find_region(thread, address, bytes, access, code);
-  if (region->space == Space::kConstant) {
+__attribute__((always_inline)) inline void check_thread_access(Thread& thread, Address address,
+                                                               size_t bytes, Access access,
+                                                               Address code) {
+  Region*& slot = recent[code % kRecentSlots];
+  if (!slot->holds(address, bytes)) slot = find_region(thread, address, bytes, access, code);
+  Region& region = *slot;
+  if (region.space == Space::kConstant) {
     if (access == Access::kRead) return;
     fail("out-of-bounds", {&thread, code}, "this thread writes `%s`, which is constant",
-         region->name);
+         region.name);
   }
-  if (address & (alignment - 1)) {
-    fail("misaligned", {&thread, code},
-         "this thread %s %zu bytes at offset %zu of `%s`, an address that is no multiple of %zu",
-         verb(access), bytes, size_t(address - region->start), region->name, alignment);
-  }
-  if (region->space == Space::kShared) check_race(thread, *region, address, bytes, access, code);
-  if (settings.on_launch) record_access(thread, region->space, address, bytes, access, code);
+  if (region.space == Space::kShared) check_race(thread, region, address, bytes, access, code);
+  if (settings.on_launch) record_access(thread, region.space, address, bytes, access, code);
 }
 
-template <size_t kBytes, Access kAccess>
-__attribute__((noinline)) void on_distant_access(Address address, Address code) {
-  if (!running) return check_host_access(address, kBytes, kAccess, code);
-  check(*running, address, kBytes, kBytes, kAccess, code);
+inline void check_alignment(Thread& thread, Address address, size_t alignment, const char* what,
+                            Address code) {
+  if ((address & (alignment - 1)) == 0) return;
+  // A local array has no alignment to keep: on a GPU it would be in registers.
+  const Region* region = find_device_region(address, 1);
+  if (!region) return;
+  fail("misaligned", {&thread, code},
+       "%s needs an address that is a multiple of %zu, but byte %zu of `%s` is %zu past one", what,
+       alignment, size_t(address - region->start), region->name, size_t(address % alignment));
 }
-
-// A thread's own stack holds its registers and local arrays.
-template <size_t kBytes, Access kAccess>
-inline void on_access(const void* pointer, Address code) {
-  const Address address = Address(pointer);
-  if (address - running_stack >= kStackBytes) on_distant_access<kBytes, kAccess>(address, code);
-}
-
-void on_range(const void* pointer, size_t bytes, Access access, Address code) {
-  const Address address = Address(pointer);
-  if (address - running_stack < kStackBytes || bytes == 0) return;
-  if (!running) return check_host_access(address, bytes, access, code);
-  check(*running, address, bytes, 1, access, code);
-}
-
-void add_to_block(Region& region) {
-  region.declared_at = block_number;
-  region.histories.resize(std::max(region.histories.size(), (region.bytes >> region.grain) + 1));
-  memset(reinterpret_cast<void*>(region.start), 0xff, region.bytes);  // NaN, in every format
-  block_shared.push_back(&region);
-  block_shared_bytes += region.bytes;
-}
-
-}  // namespace
 
 Region* find_device_region(Address address, size_t bytes) {
   Region* found = nullptr;
@@ -161,6 +145,9 @@ void require_device_range(const void* pointer, size_t bytes, const char* action,
 void begin_launch_memory(const KernelCall& call, size_t dynamic_bytes) {
   std::fill_n(recent, kRecentSlots, &nowhere);
   launch_constants = {{Address(call.closure), call.closure_bytes, Space::kConstant, "an argument"}};
+  for (const uint3* index : {&threadIdx, &blockIdx, &blockDim, &gridDim}) {
+    launch_constants.push_back({Address(index), sizeof(uint3), Space::kConstant, "an index"});
+  }
   dynamic_region.bytes = dynamic_bytes;
 }
 
@@ -175,7 +162,8 @@ void begin_block_memory() {
 void end_launch_memory() { block_shared.clear(); }
 
 void check_access(Thread& thread, Address address, size_t bytes, Access access, Address code) {
-  check(thread, address, bytes, bytes, access, code);
+  check_alignment(thread, address, bytes, "this access", code);
+  check_thread_access(thread, address, bytes, access, code);
 }
 
 // Call it just after check_access, which has found the region.
@@ -210,17 +198,6 @@ bool declare_variable(const volatile void* start, size_t bytes, const char* name
   return true;
 }
 
-void* checked_copy(void* to, const void* from, size_t bytes) {
-  on_range(from, bytes, Access::kRead, CALLER);
-  on_range(to, bytes, Access::kWrite, CALLER);
-  return memmove(to, from, bytes);
-}
-
-void* checked_fill(void* to, int value, size_t bytes) {
-  on_range(to, bytes, Access::kWrite, CALLER);
-  return memset(to, value, bytes);
-}
-
 uint64_t begin_atomic(const void* pointer, size_t bytes) {
   if (!running) fail("invalid-call", {nullptr, CALLER}, "host code calls an atomic function");
   note_poll(Address(pointer));
@@ -232,93 +209,5 @@ uint64_t begin_atomic(const void* pointer, size_t bytes) {
 }
 
 void end_atomic(void* pointer, size_t bytes, uint64_t value) { memcpy(pointer, &value, bytes); }
-
-// ---- What the compiler calls ----
-
-#define ACCESS_HOOKS(bytes)                                                                        \
-  EXPORT void __tsan_read##bytes(void* p) { on_access<bytes, Access::kRead>(p, CALLER); }          \
-  EXPORT void __tsan_write##bytes(void* p) { on_access<bytes, Access::kWrite>(p, CALLER); }        \
-  EXPORT void __tsan_volatile_read##bytes(void* p) {                                               \
-    note_poll(Address(p));                                                                         \
-    on_access<bytes, Access::kRead>(p, CALLER);                                                    \
-  }                                                                                                \
-  EXPORT void __tsan_volatile_write##bytes(void* p) {                                              \
-    on_access<bytes, Access::kWrite>(p, CALLER);                                                   \
-  }                                                                                                \
-  EXPORT void __tsan_unaligned_read##bytes(void* p) { on_range(p, bytes, Access::kRead, CALLER); } \
-  EXPORT void __tsan_unaligned_write##bytes(void* p) { on_range(p, bytes, Access::kWrite, CALLER); }
-ACCESS_HOOKS(1)
-ACCESS_HOOKS(2)
-ACCESS_HOOKS(4)
-ACCESS_HOOKS(8)
-ACCESS_HOOKS(16)
-
-EXPORT void __tsan_read_range(void* p, size_t bytes) { on_range(p, bytes, Access::kRead, CALLER); }
-EXPORT void __tsan_write_range(void* p, size_t bytes) {
-  on_range(p, bytes, Access::kWrite, CALLER);
-}
-EXPORT void __tsan_init() {}
-EXPORT void __tsan_vptr_read(void*) {}
-EXPORT void __tsan_vptr_update(void*, void*) {}
-
-// clang copies structs with these. Before version 16 it calls memcpy, and the linker redirects it.
-#define COPY_HOOK(name)                                         \
-  EXPORT void* name(void* to, const void* from, size_t bytes) { \
-    on_range(from, bytes, Access::kRead, CALLER);               \
-    on_range(to, bytes, Access::kWrite, CALLER);                \
-    return memmove(to, from, bytes);                            \
-  }
-#define FILL_HOOK(name)                                  \
-  EXPORT void* name(void* to, int value, size_t bytes) { \
-    on_range(to, bytes, Access::kWrite, CALLER);         \
-    return memset(to, value, bytes);                     \
-  }
-COPY_HOOK(__tsan_memcpy)
-COPY_HOOK(__tsan_memmove)
-COPY_HOOK(__wrap_memcpy)
-FILL_HOOK(__tsan_memset)
-FILL_HOOK(__wrap_memset)
-
-// The C++ library's reference counts, in host code. Only one CPU thread is supported.
-#define ATOMIC_HOOKS(bits, T)                                                                    \
-  EXPORT T __tsan_atomic##bits##_load(T* p, int) { return *p; }                                  \
-  EXPORT void __tsan_atomic##bits##_store(T* p, T value, int) { *p = value; }                    \
-  EXPORT T __tsan_atomic##bits##_fetch_add(T* p, T value, int) { return (*p += value) - value; } \
-  EXPORT T __tsan_atomic##bits##_fetch_sub(T* p, T value, int) { return (*p -= value) + value; }
-ATOMIC_HOOKS(8, uint8_t)
-ATOMIC_HOOKS(32, uint32_t)
-ATOMIC_HOOKS(64, uint64_t)
-
-// ---- The same for -fsanitize=bounds, alignment and integer-divide-by-zero ----
-
-struct TypeDescriptor {
-  uint16_t kind, info;  // for an integer: twice the logarithm of its bits, plus 1 if it is signed
-  char name[1];
-};
-
-struct CheckData {
-  const char* file;
-  uint32_t line, column;
-  const TypeDescriptor* type;
-  union {
-    const TypeDescriptor* index_type;
-    uint8_t log_alignment;
-  };
-};
-
-EXPORT void __ubsan_handle_out_of_bounds_abort(const CheckData* check, uint64_t index) {
-  const bool is_int = check->index_type->info == 2 * 5 + 1;
-  fail("out-of-bounds", {running, CALLER}, "index %lld is outside an array of type %s",
-       is_int ? int32_t(index) : (long long)index, check->type->name);
-}
-
-EXPORT void __ubsan_handle_type_mismatch_v1_abort(const CheckData* check, Address address) {
-  fail("misaligned", {running, CALLER}, "a %s is accessed at %#zx, which is no multiple of %d",
-       check->type->name, size_t(address), 1 << check->log_alignment);
-}
-
-EXPORT void __ubsan_handle_divrem_overflow_abort() {
-  fail("division-by-zero", {running, CALLER}, "an integer is divided by zero");
-}
 
 }  // namespace cuda_emulator

@@ -35,29 +35,29 @@ struct TwinWrite {
 } twin_write;
 
 inline bool is_ordered(const Stamp& earlier, const Thread& thread) {
-  if (earlier.time < block_synced || earlier.thread == thread.id) return true;
-  if (earlier.thread / kWarpSize != thread.warp()) return false;
+  if (earlier.time() < block_synced || earlier.thread() == int(thread.id)) return true;
+  if (earlier.warp() != thread.warp()) return false;
   const WarpClock& clock = warp_clocks[thread.warp()];
-  return earlier.time < std::max(clock.all, clock.pair[thread.lane()][earlier.thread % kWarpSize]);
-}
-
-[[noreturn]] void report_race(const SharedAccess& access, Stamp earlier) {
-  constexpr const char* kDoes[] = {"reads", "writes", "updates", "starts a cp.async to"};
-  constexpr const char* kDid[] = {"read", "wrote", "updated atomically", "is still filling"};
-  const Thread &thread = threads[access.stamp.thread], &other = threads[earlier.thread];
-  unwritten_read.region = nullptr;
-  fail("race", {&thread, access.stamp.code, earlier.code},
-       "this thread %s byte %zu of the shared `%s`, which thread %s %s%s",
-       kDoes[access.stamp.access], size_t(access.address - access.region->start),
-       access.region->name, Coordinates(other.index).text, kDid[earlier.access],
-       Access(earlier.access) == Access::kAsyncWrite
-           ? " with cp.async: no cp_async_wait() of that thread has covered the copy"
-       : thread.warp() == other.warp() ? ", with no __syncthreads() or __syncwarp() in between"
-                                       : ", with no __syncthreads() in between");
+  return earlier.time() < clock.all ||
+         earlier.time() < clock.pair[thread.lane()][earlier.thread() % kWarpSize];
 }
 
 inline bool is_in_flight(const Stamp& write) {
-  return Access(write.access) == Access::kAsyncWrite && write.time >= block_began;
+  return write.access() == Access::kAsyncWrite && write.time() >= block_began;
+}
+
+[[noreturn]] void report_race(const Region& region, Address address, Stamp later, Stamp earlier) {
+  constexpr const char* kDoes[] = {"reads", "writes", "updates", "starts a cp.async to"};
+  constexpr const char* kDid[] = {"read", "wrote", "updated atomically", "is still filling"};
+  const char* lack = is_in_flight(earlier) ? "its cp.async has not been committed and waited for"
+                     : later.warp() == earlier.warp()
+                         ? "no __syncthreads() or __syncwarp() lies between the two"
+                         : "no __syncthreads() lies between the two";
+  unwritten_read.region = nullptr;
+  fail("race", {&threads[later.thread()], later.code, earlier.code},
+       "this thread %s byte %zu of the shared `%s`, which thread %s %s, and %s",
+       kDoes[int(later.access())], size_t(address - region.start), region.name,
+       Coordinates(threads[earlier.thread()].index).text, kDid[int(earlier.access())], lack);
 }
 
 // Gives each History to fewer bytes, so that neighbouring narrow writes are not taken for a race.
@@ -69,83 +69,88 @@ void refine(Region& region, int grain) {
   region.grain = grain;
 }
 
-inline void check_read(const Thread& thread, History* first, History* last,
-                       const SharedAccess& access) {
-  bool written = false;
-  for (History* history = first; history <= last; ++history) {
-    const Stamp& write = history->write;
-    if (is_in_flight(write) || !is_ordered(write, thread)) report_race(access, write);
-    written |= write.time >= block_began;
-    // Of the earlier readers, keep one that a later write is least likely to be ordered after.
-    if (!is_ordered(history->read, thread)) {
-      const Stamp& other = history->other_read;
-      if (history->read.thread / kWarpSize != thread.warp() || other.time < block_synced ||
-          other.thread / kWarpSize == thread.warp()) {
-        history->other_read = history->read;
-      }
+// Of two earlier readers, keeps the one that a later write is less likely to be ordered after.
+inline void add_reader(History& history, const Thread& thread, Stamp stamp) {
+  const Stamp &last = history.read, &other = history.other_read;
+  if (last.time() >= block_synced) {
+    const bool other_is_foreign = other.time() >= block_synced && other.warp() != thread.warp();
+    if (last.warp() != thread.warp() || (!other_is_foreign && !is_ordered(last, thread))) {
+      history.other_read = last;
     }
-    history->read = access.stamp;
   }
-  // A struct's padding is never written, so one written byte excuses the rest. They hold NaNs.
-  if (!written && !unwritten_read.region) unwritten_read = access;
+  history.read = stamp;
 }
 
-void check_write(const Thread& thread, History* first, History* last, const SharedAccess& access) {
-  const Access kind = Access(access.stamp.access);
-  settle_twin_write();
-  for (History* history = first; history <= last; ++history) {
+inline History* first_history(Region& region, Address address, size_t bytes) {
+  const size_t offset = address - region.start;
+  if ((offset | bytes) & ((1 << region.grain) - 1)) refine(region, __builtin_ctzll(offset | bytes));
+  return &region.histories[offset >> region.grain];
+}
+
+__attribute__((always_inline)) inline void check_read(const Thread& thread, Region& region,
+                                                      Address address, size_t bytes, Stamp stamp) {
+  History* history = first_history(region, address, bytes);
+  bool written = false;
+  for (const History* end = history + (bytes >> region.grain); history < end; ++history) {
     const Stamp& write = history->write;
-    if (!is_ordered(history->read, thread)) report_race(access, history->read);
-    if (!is_ordered(history->other_read, thread)) report_race(access, history->other_read);
-    if (is_in_flight(write)) report_race(access, write);
-    if (kind == Access::kAtomic && write.time < block_began && !unwritten_read.region) {
-      unwritten_read = access;
+    if (is_in_flight(write) || !is_ordered(write, thread))
+      report_race(region, address, stamp, write);
+    written |= write.time() >= block_began;
+    add_reader(*history, thread, stamp);
+  }
+  // A struct's padding is never written, so one written byte excuses the rest. They hold NaNs.
+  if (!written && !unwritten_read.region) unwritten_read = {&region, address, bytes, stamp};
+}
+
+void check_write(const Thread& thread, Region& region, Address address, size_t bytes, Stamp stamp) {
+  settle_twin_write();
+  History* history = first_history(region, address, bytes);
+  for (const History* end = history + (bytes >> region.grain); history < end; ++history) {
+    const Stamp& write = history->write;
+    for (const Stamp* read : {&history->read, &history->other_read}) {
+      if (!is_ordered(*read, thread)) report_race(region, address, stamp, *read);
     }
-    if (!is_ordered(write, thread)) {
-      if (Access(write.access) != kind) report_race(access, write);
-      if (kind == Access::kWrite) {
-        if (access.bytes > sizeof(twin_write.value)) report_race(access, write);
-        twin_write = {access, write, {}};
-        memcpy(twin_write.value, reinterpret_cast<void*>(access.address), access.bytes);
-      }
-      continue;  // the first writer stays on record, so that later readers are checked against it
+    if (is_in_flight(write)) report_race(region, address, stamp, write);
+    if (stamp.access() == Access::kAtomic && write.time() < block_began && !unwritten_read.region) {
+      unwritten_read = {&region, address, bytes, stamp};
     }
-    history->write = access.stamp;
+    // After an unordered write that is allowed, the first writer stays on record.
+    if (is_ordered(write, thread)) {
+      history->write = stamp;
+    } else if (stamp.access() == Access::kWrite && stamp.code == write.code &&
+               bytes <= sizeof(twin_write.value)) {
+      twin_write = {{&region, address, bytes, stamp}, write, {}};
+      memcpy(twin_write.value, reinterpret_cast<void*>(address), bytes);
+    } else if (stamp.access() != Access::kAtomic || write.access() != Access::kAtomic) {
+      report_race(region, address, stamp, write);
+    }
   }
 }
 
 }  // namespace
 
-inline void check_race(Thread& thread, Region& region, Address address, size_t bytes, Access kind,
-                       Address code) {
-  const size_t offset = address - region.start;
-  if ((offset | bytes) & ((1 << region.grain) - 1)) refine(region, __builtin_ctzll(offset | bytes));
-  History* first = &region.histories[offset >> region.grain];
-  History* last = &region.histories[(offset + bytes - 1) >> region.grain];
-  const SharedAccess access{
-      &region, address, bytes, {now, uint64_t(kind), uint64_t(thread.id), code}};
-  if (kind == Access::kRead) {
-    check_read(thread, first, last, access);
-  } else {
-    check_write(thread, first, last, access);
-  }
+__attribute__((always_inline)) inline void check_race(Thread& thread, Region& region,
+                                                      Address address, size_t bytes, Access access,
+                                                      Address code) {
+  const Stamp stamp(now, access, thread.id, code);
+  if (access == Access::kRead) return check_read(thread, region, address, bytes, stamp);
+  check_write(thread, region, address, bytes, stamp);
 }
 
 inline void settle_twin_write() {
-  if (!twin_write.second.region) return;
-  const SharedAccess second = twin_write.second;
-  twin_write.second.region = nullptr;
-  if (second.stamp.code != twin_write.first.code ||
-      memcmp(twin_write.value, reinterpret_cast<void*>(second.address), second.bytes) != 0) {
-    report_race(second, twin_write.first);
+  const SharedAccess& second = twin_write.second;
+  if (!second.region) return;
+  if (memcmp(twin_write.value, reinterpret_cast<void*>(second.address), second.bytes) != 0) {
+    report_race(*second.region, second.address, second.stamp, twin_write.first);
   }
+  twin_write.second.region = nullptr;
 }
 
 void report_unwritten_read() {
   if (!unwritten_read.region) return;
   const SharedAccess read = unwritten_read;
   unwritten_read.region = nullptr;
-  fail("uninitialized", {&threads[read.stamp.thread], read.stamp.code},
+  fail("uninitialized", {&threads[read.stamp.thread()], read.stamp.code},
        "this thread reads byte %zu of the shared `%s`, which nothing in this block has written",
        size_t(read.address - read.region->start), read.region->name);
 }
@@ -199,9 +204,9 @@ void wait_async_copies(int pending_groups) {
   auto copy = thread.copies.begin();
   for (; copy != thread.copies.end() && copy->group < thread.copy_groups - pending_groups; ++copy) {
     Region& region = *find_device_region(copy->to, copy->bytes);
-    History* history = &region.histories[(copy->to - region.start) >> region.grain];
+    History* history = first_history(region, copy->to, copy->bytes);
     for (size_t i = 0; i < copy->bytes >> region.grain; ++i) {
-      history[i].write = {now, uint64_t(Access::kWrite), uint64_t(thread.id), copy->code};
+      history[i].write = Stamp(now, Access::kWrite, thread.id, copy->code);
     }
   }
   thread.copies.erase(thread.copies.begin(), copy);

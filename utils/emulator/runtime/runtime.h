@@ -79,7 +79,7 @@ struct Thread {
   void* stack_pointer;
   Address stack;
   uint3 index;
-  int id;
+  unsigned id;
 
   // While it waits: where, for which lanes, and what it brings. No operation means a barrier.
   Address code;
@@ -89,6 +89,9 @@ struct Thread {
 
   Address polled;  // the address of its latest atomic or volatile accesses, and how many they were
   int polls;
+  uint16_t recorded;  // accesses, while counting
+  int asked_at;       // the line of the __activemask() that it waits in, or 0
+  Lanes active;       // and the answer
   int copy_groups;
   std::vector<AsyncCopy> copies;
 
@@ -118,6 +121,8 @@ inline const char* running_name;  // the kernel's
 void run_block(const KernelCall& call, dim3 shape);
 void gather(const WarpOperation& operation, Lanes mask, void* operands, Address code);
 void note_poll(Address address);
+void report_undefined_shuffle();
+void forget_undefined_shuffle();
 
 // ---- Memory (memory.cpp, races.cpp) ----
 
@@ -125,10 +130,17 @@ enum class Access : uint8_t { kRead, kWrite, kAtomic, kAsyncWrite };
 
 // An access to shared memory, as the race detector remembers it.
 struct Stamp {
-  uint64_t time : 46;
-  uint64_t access : 2;
-  uint64_t thread : 16;
+  uint64_t packed;
   Address code;
+
+  Stamp() = default;
+  Stamp(uint64_t time, Access access, int thread, Address code)
+      : packed(time << 12 | uint64_t(access) << 10 | thread), code(code) {}
+
+  uint64_t time() const { return packed >> 12; }
+  Access access() const { return Access(packed >> 10 & 3); }
+  int thread() const { return packed % kMostThreads; }
+  int warp() const { return thread() / kWarpSize; }
 };
 
 struct History {
@@ -162,11 +174,17 @@ void begin_block_memory();
 void end_launch_memory();
 void release_buffers();
 void require_device_range(const void* pointer, size_t bytes, const char* action, Address code);
+void check_host_access(Address address, size_t bytes, Access access, Address code);
+inline void check_thread_access(Thread& thread, Address address, size_t bytes, Access access,
+                                Address code);
+inline void check_alignment(Thread& thread, Address address, size_t alignment, const char* what,
+                            Address code);
+// Both of the above, for an instruction that the runtime carries out itself.
 void check_access(Thread& thread, Address address, size_t bytes, Access access, Address code);
 void require_shared(Thread& thread, Address address, const char* instruction, Address code);
 
-void check_race(Thread& thread, Region& region, Address address, size_t bytes, Access access,
-                Address code);
+inline void check_race(Thread& thread, Region& region, Address address, size_t bytes, Access access,
+                       Address code);
 void order_new_block();
 void order_block();
 void order_lanes(Warp& warp, Lanes lanes);

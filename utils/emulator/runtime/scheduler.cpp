@@ -139,7 +139,7 @@ void run_block(const KernelCall& call, dim3 shape) {
     thread.stack_pointer = start_fiber(thread.stack, id, thread_main);
     thread.id = id;
     thread.index = index;
-    thread.polled = 0;
+    thread.polled = thread.recorded = thread.asked_at = 0;
     thread.copies.clear();
     if (++index.x == shape.x) index.x = 0, ++index.y;
     if (index.y == shape.y) index.y = 0, ++index.z;
@@ -208,30 +208,28 @@ void note_poll(Address address) {
   if (running->polls % kPatience == 0) let_others_run();
 }
 
-// The lanes that arrive at this line before any of them goes on.
+// The lanes that stand at this line once every ready lane of the warp has had a turn to get there.
 unsigned active_lanes(int line) {
-  static struct Question {
-    int line;
-    Lanes answer;
-  } questions[kMostThreads];
-  Question* asked = &questions[running->warp() * kWarpSize];
-  Question& own = questions[running->id] = {line, 0};
-  const Warp& warp = warps[running->warp()];
-  Lanes tried = 0;
-  // Each ready lane gets one turn to come this far.
-  for (Lanes rest; !own.answer;) {
-    Lanes here = 0;
+  Thread& thread = *running;
+  const Warp& warp = warps[thread.warp()];
+  settle_twin_write();
+  thread.asked_at = line;
+  while (thread.asked_at) {
+    Lanes here = 0, on_their_way = 0;
     for_each_lane(warp.ready, [&](int lane) {
-      if (asked[lane].line && !asked[lane].answer) tried |= 1u << lane;
-      if (asked[lane].line == line && !asked[lane].answer) here |= 1u << lane;
+      here |= Lanes(warp.threads[lane].asked_at == line) << lane;
+      on_their_way |= Lanes(warp.threads[lane].asked_at == 0) << lane;
     });
-    if ((rest = warp.ready & ~tried)) {
-      switch_to(&warp.threads[__builtin_ctz(rest)], &running->stack_pointer);
-    } else {
-      for_each_lane(here, [&](int lane) { asked[lane].answer = here; });
+    if (on_their_way) {
+      switch_to(&warp.threads[__builtin_ctz(on_their_way)], &thread.stack_pointer);
+      continue;
     }
+    for_each_lane(here, [&](int lane) {
+      warp.threads[lane].active = here;
+      warp.threads[lane].asked_at = 0;
+    });
   }
-  return own.answer;
+  return thread.active;
 }
 
 }  // namespace cuda_emulator

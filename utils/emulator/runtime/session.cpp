@@ -62,12 +62,13 @@ void on_tick(int signal, siginfo_t*, void* context) {
   if (!pthread_equal(pthread_self(), session_thread))
     return void(pthread_kill(session_thread, signal));
   seconds_used = cpu_seconds();
-  const bool overdue = running && seconds_used - block_started > settings.block_seconds;
+  const bool is_timed = running || torch_stream;  // a program's main() may take as long as it likes
+  const bool overdue = is_timed && seconds_used - block_started > settings.block_seconds;
   const Address code = interrupted_code(context);
   if (!(overdue || interrupted) || !library_offset(code)) return;
   if (interrupted) fail("interrupted", {}, "interrupted");
-  fail("endless", {running, code}, "this block has run for %.2g s, and this thread is still here",
-       settings.block_seconds);
+  fail("endless", {running, code}, "%s has run for %.2g s, and is still here",
+       running ? "the block" : "the launcher", settings.block_seconds);
 }
 
 void on_signal(int signal, siginfo_t*, void* context) {
@@ -95,6 +96,7 @@ class Watch {
     handle(SIGVTALRM, on_tick);  // never removed, since a last tick may be on its way
     session_thread = pthread_self();
     seconds_used = cpu_seconds();
+    block_started = seconds_used;
     interrupted = false;
     in_session = true;
     set_timer(kTickMicroseconds);

@@ -10,11 +10,20 @@ struct Exchange {
   uint64_t result;
 };
 
-// What a lane gets from one that takes no part: NaN in every floating-point type.
-constexpr uint64_t kUndefined = ~0ull;
+// What a lane gets from one that takes no part: a NaN in every floating-point type. Its odd bits
+// survive FP32 arithmetic, so they can be looked for in the kernel's results.
+constexpr uint64_t kUndefined = 0x7ffd7ffd7ffd7ffd;
 
-// Near the edge of a partial warp, __shfl_down_sync and __shfl_up_sync fetch values that a correct
-// reduction never uses. Any other shuffle from a lane that has gone is a fault.
+// The launch's first shuffle from such a lane.
+struct {
+  const Thread* thread;
+  uint3 block;
+  Address code;
+  int source;
+} undefined_shuffle;
+
+// At the edge of a partial warp, __shfl_down_sync and __shfl_up_sync fetch values that a correct
+// reduction never uses. Any other shuffle from a lane that is in the mask, but gone, is a fault.
 template <bool kMayRunOffEdge>
 void finish_shuffle(Warp& warp, Lanes lanes) {
   ++counts.shuffles;
@@ -25,15 +34,25 @@ void finish_shuffle(Warp& warp, Lanes lanes) {
       return;
     }
     const Thread& thread = warp.threads[lane];
-    const bool is_lowest = lane == __builtin_ctz(lanes);
-    if ((thread.mask >> own.source & 1) && (!kMayRunOffEdge || (is_lowest && own.source > lane))) {
+    if (!kMayRunOffEdge && (thread.mask >> own.source & 1)) {
       fail("divergence", {&thread, thread.code},
            "this shuffle reads lane %d, which never reaches it: that thread has returned, or lies "
            "beyond the block",
            own.source);
     }
     own.result = kUndefined;
+    if (!undefined_shuffle.thread) {
+      undefined_shuffle = {&thread, blockIdx, thread.code, own.source};
+    }
   });
+}
+
+bool holds_undefined(const Region& buffer) {
+  for (Address word = (buffer.start + 3) & ~3; buffer.holds(word, 4); word += 4) {
+    if ((*reinterpret_cast<const uint32_t*>(word) & 0x7fffffff) == uint32_t(kUndefined))
+      return true;
+  }
+  return false;
 }
 
 void finish_match(Warp& warp, Lanes lanes) {
@@ -77,6 +96,18 @@ int source_lane(Shuffle kind, int lane, int operand, int width) {
 }
 
 }  // namespace
+
+void forget_undefined_shuffle() { undefined_shuffle.thread = nullptr; }
+
+void report_undefined_shuffle() {
+  const auto [thread, block, code, source] = undefined_shuffle;
+  if (!thread || std::none_of(buffers.begin(), buffers.end(), holds_undefined)) return;
+  blockIdx = block;
+  fail("divergence", {thread, code},
+       "this shuffle reads lane %d, which never reaches it, and such an undefined value ends up in "
+       "the kernel's results",
+       source);
+}
 
 void sync_warp(unsigned mask) { gather(kSyncWarp, mask, nullptr, CALLER); }
 

@@ -1,6 +1,7 @@
 // CUDA's mathematical functions and integer intrinsics. The fast ones are computed exactly.
 #pragma once
 
+#include <float.h>
 #include <limits.h>
 #include <math.h>
 

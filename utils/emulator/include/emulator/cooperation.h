@@ -78,6 +78,9 @@ EMULATOR_ATOMIC(atomicCAS, (old == expected ? value : old) | 0,
                 cuda_emulator::Converted<T> expected, )
 #undef EMULATOR_ATOMIC
 
+#define atomicAdd_block atomicAdd
+#define atomicAdd_system atomicAdd
+
 // ---- Loads and stores with cache hints ----
 
 template <typename T>

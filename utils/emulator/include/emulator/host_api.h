@@ -9,6 +9,8 @@ enum cudaError_t {
   cudaSuccess = 0,
   cudaErrorInvalidValue = 1,
   cudaErrorMemoryAllocation = 2,
+  cudaErrorInvalidConfiguration = 9,
+  cudaErrorNoDevice = 100,
   cudaErrorInvalidDevice = 101,
   cudaErrorNotReady = 600,
 };
@@ -87,6 +89,7 @@ cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned flags = 0);
 cudaError_t cudaFree(void* pointer);
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind);
 cudaError_t cudaMemset(void* to, int value, size_t bytes);
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
 
 cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned flags = 0);
 cudaError_t cudaEventDestroy(cudaEvent_t event);
@@ -95,6 +98,8 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 cudaError_t cudaStreamCreate(cudaStream_t* stream, unsigned flags = 0);
 #pragma GCC visibility pop
 
+#define cudaStreamLegacy cudaStream_t(nullptr)
+#define cudaStreamPerThread cudaStream_t(nullptr)
 #define cudaEventCreateWithFlags cudaEventCreate
 #define cudaStreamCreateWithFlags cudaStreamCreate
 #define cudaMallocHost cudaMallocManaged  // pinned memory, too, is open to both sides
@@ -128,11 +133,28 @@ template <typename T>
 cudaError_t cudaMallocAsync(T** pointer, size_t bytes, cudaStream_t) {
   return cudaMalloc(pointer, bytes);
 }
+template <typename T>
+cudaError_t cudaMallocPitch(T** pointer, size_t* pitch, size_t row_bytes, size_t rows) {
+  *pitch = (row_bytes + 511) / 512 * 512;
+  return cudaMalloc(pointer, *pitch * rows);
+}
+template <typename... Hint>
+cudaError_t cudaMemPrefetchAsync(const void*, size_t, Hint...) {
+  return cudaSuccess;
+}
 EMULATOR_INLINE cudaError_t cudaFreeAsync(void* pointer, cudaStream_t) { return cudaFree(pointer); }
 
 EMULATOR_INLINE cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes,
                                             cudaMemcpyKind kind, cudaStream_t = nullptr) {
   return cudaMemcpy(to, from, bytes, kind);
+}
+EMULATOR_INLINE cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from,
+                                         size_t from_pitch, size_t row_bytes, size_t rows,
+                                         cudaMemcpyKind kind) {
+  for (size_t row = 0; row < rows; ++row) {
+    cudaMemcpy((char*)to + row * to_pitch, (const char*)from + row * from_pitch, row_bytes, kind);
+  }
+  return cudaSuccess;
 }
 EMULATOR_INLINE cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes,
                                             cudaStream_t = nullptr) {

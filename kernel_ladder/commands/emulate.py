@@ -1,0 +1,60 @@
+"""`ladder emulate`: runs a single-file CUDA program on the CPU, checked."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from utils.emulator import KernelCounts
+
+
+def emulate(
+    file: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="A .cu file with a main().")
+    ],
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(help="For the program. Put -- before any that start with a dash."),
+    ] = None,
+    card: Annotated[
+        str, typer.Option(envvar="LADDER_CARD", help="The card whose limits hold.")
+    ] = "t4",
+    counts: Annotated[
+        bool, typer.Option("--counts", help="Print each kernel's traffic and conflicts.")
+    ] = False,
+) -> None:
+    """Build and run a CUDA program on the CPU, and name the line of any race or bad access."""
+    from utils import emulator
+    from utils.cards import card_named
+
+    try:
+        chosen = card_named(card)
+        library = emulator.load(file, chosen)
+        with emulator.counting() if counts else contextlib.nullcontext([]) as launches:
+            status = library.run_main(arguments or [], chosen)
+    except (emulator.KernelFault, emulator.TooLarge, ValueError) as error:
+        sys.exit(f"ladder: {error}")
+    if counts:
+        _print_counts(launches)
+    raise typer.Exit(status)
+
+
+def _print_counts(launches: list[KernelCounts]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    from utils.emulator import total
+
+    console = Console(stderr=True)  # standard output is the program's
+    for kernel in dict.fromkeys(launch.kernel for launch in launches):
+        own = [launch for launch in launches if launch.kernel == kernel]
+        table = Table(kernel)
+        table.add_column(f"{len(own)} launch{'es' if len(own) > 1 else ''}", justify="right")
+        for name, count in total(own).items():
+            table.add_row(name.replace("_", " "), f"{count:,}")
+        console.print(table)

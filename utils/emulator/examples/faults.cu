@@ -1,0 +1,291 @@
+// One planted bug of each kind that the emulator finds. Pick one by its function's name:
+//
+//   ladder emulate utils/emulator/examples/faults.cu missing_barrier
+//
+// A comment `FAULT name: kind` marks the line that the report must blame.
+#include <mma.h>
+
+#include <ladder/ptx.cuh>
+
+constexpr int kCount = 100;  // floats in `data`
+constexpr unsigned kAllLanes = 0xffffffffu;
+
+// ---- Addresses ----
+
+__global__ void global_overrun(float* data) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  data[i] = 0;  // FAULT global_overrun: out-of-bounds
+}
+
+__device__ void clear(float* values, int i) {
+  values[i] = 0;  // FAULT shared_overrun: out-of-bounds
+}
+
+__global__ void shared_overrun(float* data) {
+  __shared__ float first[64], second[64];
+  clear(second, threadIdx.x);
+  clear(first, threadIdx.x + 1);
+}
+
+__global__ void dynamic_overrun(float* data) {
+  extern __shared__ float values[];  // launched with room for 32
+  values[threadIdx.x] = 0;           // FAULT dynamic_overrun: out-of-bounds
+}
+
+__global__ void row_overrun(float* data) {
+  __shared__ float tile[4][32];
+  tile[0][threadIdx.x] = 0;  // FAULT row_overrun: out-of-bounds
+}
+
+__global__ void local_overrun(float* data) {
+  float sums[4] = {};
+  for (int i = 0; i <= 4; ++i) sums[i] += data[i];  // FAULT local_overrun: out-of-bounds
+  data[0] = sums[0];
+}
+
+__global__ void misaligned_vector(float* data) {
+  const float4 four = *reinterpret_cast<float4*>(data + 2);  // FAULT misaligned_vector: misaligned
+  data[0] = four.x + four.w;
+}
+
+__constant__ float taps[4];
+
+__global__ void constant_write(float* data) {
+  taps[0] = data[0];  // FAULT constant_write: out-of-bounds
+}
+
+__global__ void unwritten_read(float* data) {
+  __shared__ float values[64];
+  if (threadIdx.x < 60) values[threadIdx.x] = 1;
+  __syncthreads();
+  data[threadIdx.x] = values[threadIdx.x];  // FAULT unwritten_read: uninitialized
+}
+
+__global__ void unzeroed_counter(float* data) {
+  __shared__ int count;
+  atomicAdd(&count, 1);  // FAULT unzeroed_counter: uninitialized
+}
+
+// ---- Races ----
+
+// Run in order, the threads would get the right answer.
+__global__ void missing_barrier(float* data) {
+  __shared__ float first;
+  if (threadIdx.x == 0) first = data[0];
+  data[threadIdx.x] = first;  // FAULT missing_barrier: race
+}
+
+__global__ void missing_second_barrier(float* data) {
+  __shared__ float tile[64];
+  for (int step = 0; step < 2; ++step) {
+    tile[threadIdx.x] = 1;
+    __syncthreads();
+    data[threadIdx.x] += tile[0];  // FAULT missing_second_barrier: race
+  }
+}
+
+__global__ void warp_barrier_for_block(float* data) {
+  __shared__ float values[64];
+  values[threadIdx.x] = 1;
+  __syncwarp();
+  data[threadIdx.x] = values[threadIdx.x % 32];  // FAULT warp_barrier_for_block: race
+}
+
+// The lanes of a warp have not run in lockstep since Volta.
+__global__ void assumed_lockstep(float* data) {
+  __shared__ volatile float values[64];
+  values[threadIdx.x] = 1;
+  __syncthreads();
+  if (threadIdx.x < 16) values[threadIdx.x] += values[threadIdx.x + 16];
+  if (threadIdx.x == 8) data[0] = values[0];  // FAULT assumed_lockstep: race
+}
+
+__global__ void two_writers(float* data) {
+  __shared__ int last;
+  last = threadIdx.x;  // FAULT two_writers: race
+}
+
+__global__ void missing_copy_wait(float* data) {
+  __shared__ float4 stage[64];
+  ladder::cp_async_16(&stage[threadIdx.x], data);
+  ladder::cp_async_commit();
+  __syncthreads();
+  data[4 + threadIdx.x] = stage[threadIdx.x].x;  // FAULT missing_copy_wait: race
+}
+
+__global__ void copy_wait_without_barrier(float* data) {
+  __shared__ float4 stage[64];
+  ladder::cp_async_16(&stage[threadIdx.x], data);
+  ladder::cp_async_commit();
+  __syncthreads();
+  ladder::cp_async_wait<0>();
+  data[4 + threadIdx.x] = stage[0].x;  // FAULT copy_wait_without_barrier: race
+}
+
+// ---- Threads that never arrive ----
+
+__global__ void skipped_barrier(float* data) {
+  if (threadIdx.x < 40) __syncthreads();  // FAULT skipped_barrier: divergence
+}
+
+__global__ void different_barriers(float* data) {
+  if (threadIdx.x < 32) {
+    __syncthreads();  // FAULT different_barriers: divergence
+  } else {
+    __syncthreads();
+  }
+}
+
+__global__ void skipped_shuffle(float* data) {
+  if (threadIdx.x >= 16) {
+    data[0] = __shfl_xor_sync(kAllLanes, 1.0f, 1);  // FAULT skipped_shuffle: divergence
+  }
+}
+
+__global__ void sum_with_returned_lanes(float* data) {
+  if (threadIdx.x >= 20) return;
+  float sum = 1;
+  for (int step = 16; step > 0; step /= 2) {
+    sum += __shfl_down_sync(kAllLanes, sum, step);  // FAULT sum_with_returned_lanes: divergence
+  }
+  if (threadIdx.x == 0) data[0] = sum;
+}
+
+__global__ void tile_for_each_lane(float* data) {
+  using namespace nvcuda::wmma;
+  __shared__ alignas(32) float tiles[2][16 * 16];
+  fragment<accumulator, 16, 16, 16, float> sums;
+  fill_fragment(sums, 0);
+  float* tile = tiles[threadIdx.x % 2];
+  store_matrix_sync(tile, sums, 16, mem_row_major);  // FAULT tile_for_each_lane: divergence
+}
+
+__global__ void endless_loop(float* data) {
+  for (int i = 0; i < 4; i += threadIdx.x) data[1] += 1;  // FAULT endless_loop: endless
+}
+
+// ---- The rest ----
+
+__global__ void failed_assertion(float* data) {
+  assert(threadIdx.x < 50);  // FAULT failed_assertion: assertion
+}
+
+__global__ void division_by_zero(float* data) {
+  data[0] = kCount / threadIdx.x;  // FAULT division_by_zero: division-by-zero
+}
+
+// ---- Bugs in host code ----
+
+__global__ void __launch_bounds__(256) fill(float* data) {
+  data[threadIdx.x] = 1;  // FAULT host_pointer, use_after_free: out-of-bounds
+}
+
+__global__ void nothing() {}
+
+void host_pointer(float*) {
+  static float on_host[kCount];
+  fill<<<1, 64>>>(on_host);
+}
+
+void use_after_free(float* data) {
+  cudaFree(data);
+  fill<<<1, 64>>>(data);
+}
+
+void host_read(float* data) {
+  printf("%f\n", data[0]);  // FAULT host_read: host-access
+}
+
+void reversed_copy(float* data) {
+  float copy[kCount];
+  cudaMemcpy(copy, data, sizeof(copy), cudaMemcpyHostToDevice);  // FAULT reversed_copy: host-access
+}
+
+void long_copy(float* data) {
+  float copy[kCount + 1];
+  cudaMemcpy(copy, data, sizeof(copy), cudaMemcpyDeviceToHost);  // FAULT long_copy: out-of-bounds
+}
+
+void too_many_threads(float*) {
+  nothing<<<1, dim3(64, 32)>>>();  // FAULT too_many_threads: launch
+}
+
+void too_tall_grid(float*) {
+  nothing<<<dim3(1, 65536), 32>>>();  // FAULT too_tall_grid: launch
+}
+
+void empty_grid(float*) {
+  nothing<<<kCount / 128, 128>>>();  // FAULT empty_grid: launch
+}
+
+void beyond_launch_bounds(float* data) {
+  fill<<<1, 512>>>(data);  // FAULT beyond_launch_bounds: launch
+}
+
+void shared_memory_not_asked_for(float*) {
+  nothing<<<1, 32, 50 * 1024>>>();  // FAULT shared_memory_not_asked_for: launch
+}
+
+void forgotten_launch(float* data) {
+  fill(data);  // FAULT forgotten_launch: launch
+}
+
+void null_pointer(float*) {
+  static float* volatile nowhere;
+  *nowhere = 1;  // FAULT null_pointer: crash
+}
+
+#define KERNEL(name) {#name, [](float* data) { name<<<2, 64, 32 * sizeof(float)>>>(data); }}
+#define HOST(name) {#name, name}
+
+const struct {
+  const char* name;
+  void (*run)(float* data);
+} kBugs[] = {
+    KERNEL(global_overrun),
+    KERNEL(shared_overrun),
+    KERNEL(dynamic_overrun),
+    KERNEL(row_overrun),
+    KERNEL(local_overrun),
+    KERNEL(misaligned_vector),
+    KERNEL(constant_write),
+    KERNEL(unwritten_read),
+    KERNEL(unzeroed_counter),
+    KERNEL(missing_barrier),
+    KERNEL(missing_second_barrier),
+    KERNEL(warp_barrier_for_block),
+    KERNEL(assumed_lockstep),
+    KERNEL(two_writers),
+    KERNEL(missing_copy_wait),
+    KERNEL(copy_wait_without_barrier),
+    KERNEL(skipped_barrier),
+    KERNEL(different_barriers),
+    KERNEL(skipped_shuffle),
+    KERNEL(sum_with_returned_lanes),
+    KERNEL(tile_for_each_lane),
+    KERNEL(endless_loop),
+    KERNEL(failed_assertion),
+    KERNEL(division_by_zero),
+    HOST(host_pointer),
+    HOST(use_after_free),
+    HOST(host_read),
+    HOST(reversed_copy),
+    HOST(long_copy),
+    HOST(too_many_threads),
+    HOST(too_tall_grid),
+    HOST(empty_grid),
+    HOST(beyond_launch_bounds),
+    HOST(shared_memory_not_asked_for),
+    HOST(forgotten_launch),
+    HOST(null_pointer),
+};
+
+int main(int count, char** arguments) {
+  float* data;
+  cudaMalloc(&data, kCount * sizeof(float));
+  cudaMemset(data, 0, kCount * sizeof(float));
+  for (const auto& bug : kBugs) {
+    if (count == 1) puts(bug.name);
+    if (count > 1 && strcmp(arguments[1], bug.name) == 0) bug.run(data);
+  }
+}

@@ -1,0 +1,153 @@
+// The calls that the compiler puts into a kernel.
+//
+// Kernels are compiled with -fsanitize=thread, which puts a call such as __tsan_read4(address)
+// before each access. They are linked against the functions below, not against ThreadSanitizer.
+#include "fibers.h"
+#include "runtime.h"
+
+namespace cuda_emulator {
+namespace {
+
+// While counting, the lanes take turns, so that a long loop's records do not fill the memory.
+inline void limit_records() {
+  if (settings.on_launch && ++running->recorded == 0) let_others_run();
+}
+
+template <size_t kBytes, Access kAccess>
+__attribute__((noinline)) void on_distant_access(Address address, Address code) {
+  if (!running) return check_host_access(address, kBytes, kAccess, code);
+  limit_records();
+  check_thread_access(*running, address, kBytes, kAccess, code);
+}
+
+// A thread's own stack holds its registers and local arrays.
+template <size_t kBytes, Access kAccess>
+inline void on_access(const void* pointer, Address code) {
+  const Address address = Address(pointer);
+  if (address - running_stack >= kStackBytes) on_distant_access<kBytes, kAccess>(address, code);
+}
+
+inline void on_range(const void* pointer, size_t bytes, Access access, Address code) {
+  const Address address = Address(pointer);
+  if (address - running_stack < kStackBytes || bytes == 0) return;
+  if (!running) return check_host_access(address, bytes, access, code);
+  if (access == Access::kRead) limit_records();
+  check_thread_access(*running, address, bytes, access, code);
+}
+
+void* on_copy(void* to, const void* from, size_t bytes, Address code) {
+  on_range(from, bytes, Access::kRead, code);
+  on_range(to, bytes, Access::kWrite, code);
+  return memmove(to, from, bytes);
+}
+
+void* on_fill(void* to, int value, size_t bytes, Address code) {
+  on_range(to, bytes, Access::kWrite, code);
+  return memset(to, value, bytes);
+}
+
+}  // namespace
+
+void* checked_copy(void* to, const void* from, size_t bytes) {
+  return on_copy(to, from, bytes, CALLER);
+}
+
+void* checked_fill(void* to, int value, size_t bytes) { return on_fill(to, value, bytes, CALLER); }
+
+#define ACCESS_HOOKS(bytes)                                                                        \
+  EXPORT void __tsan_read##bytes(void* p) { on_access<bytes, Access::kRead>(p, CALLER); }          \
+  EXPORT void __tsan_write##bytes(void* p) { on_access<bytes, Access::kWrite>(p, CALLER); }        \
+  EXPORT void __tsan_volatile_read##bytes(void* p) {                                               \
+    note_poll(Address(p));                                                                         \
+    on_access<bytes, Access::kRead>(p, CALLER);                                                    \
+  }                                                                                                \
+  EXPORT void __tsan_volatile_write##bytes(void* p) {                                              \
+    on_access<bytes, Access::kWrite>(p, CALLER);                                                   \
+  }                                                                                                \
+  EXPORT void __tsan_unaligned_read##bytes(void* p) { on_range(p, bytes, Access::kRead, CALLER); } \
+  EXPORT void __tsan_unaligned_write##bytes(void* p) { on_range(p, bytes, Access::kWrite, CALLER); }
+ACCESS_HOOKS(1)
+ACCESS_HOOKS(2)
+ACCESS_HOOKS(4)
+ACCESS_HOOKS(8)
+ACCESS_HOOKS(16)
+
+EXPORT void __tsan_read_range(void* p, size_t bytes) { on_range(p, bytes, Access::kRead, CALLER); }
+EXPORT void __tsan_write_range(void* p, size_t bytes) {
+  on_range(p, bytes, Access::kWrite, CALLER);
+}
+EXPORT void __tsan_init() {}
+EXPORT void __tsan_vptr_read(void*) {}
+EXPORT void __tsan_vptr_update(void*, void*) {}
+
+// What the compiler or std::copy makes of a long copy. The linker redirects memcpy to
+// __wrap_memcpy.
+#define COPY_HOOK(name)                                         \
+  EXPORT void* name(void* to, const void* from, size_t bytes) { \
+    return on_copy(to, from, bytes, CALLER);                    \
+  }
+#define FILL_HOOK(name) \
+  EXPORT void* name(void* to, int value, size_t bytes) { return on_fill(to, value, bytes, CALLER); }
+COPY_HOOK(__tsan_memcpy)
+COPY_HOOK(__tsan_memmove)
+COPY_HOOK(__wrap_memcpy)
+COPY_HOOK(__wrap_memmove)
+FILL_HOOK(__tsan_memset)
+FILL_HOOK(__wrap_memset)
+
+// build.py turns clang's copies of structs into these.
+#define ALIGNED_COPY_HOOK(alignment)                                                        \
+  EXPORT void emulator_copy_aligned_##alignment(void* to, const void* from, size_t bytes) { \
+    if (running) check_alignment(*running, Address(from), alignment, "this load", CALLER);  \
+    if (running) check_alignment(*running, Address(to), alignment, "this store", CALLER);   \
+    on_copy(to, from, bytes, CALLER);                                                       \
+  }
+ALIGNED_COPY_HOOK(1)
+ALIGNED_COPY_HOOK(2)
+ALIGNED_COPY_HOOK(4)
+ALIGNED_COPY_HOOK(8)
+ALIGNED_COPY_HOOK(16)
+
+// The C++ library's reference counts, in host code. Only one CPU thread is supported.
+#define ATOMIC_HOOKS(bits, T)                                                                    \
+  EXPORT T __tsan_atomic##bits##_load(T* p, int) { return *p; }                                  \
+  EXPORT void __tsan_atomic##bits##_store(T* p, T value, int) { *p = value; }                    \
+  EXPORT T __tsan_atomic##bits##_fetch_add(T* p, T value, int) { return (*p += value) - value; } \
+  EXPORT T __tsan_atomic##bits##_fetch_sub(T* p, T value, int) { return (*p -= value) + value; }
+ATOMIC_HOOKS(8, uint8_t)
+ATOMIC_HOOKS(32, uint32_t)
+ATOMIC_HOOKS(64, uint64_t)
+
+// ---- The same for -fsanitize=bounds, alignment and integer-divide-by-zero ----
+
+struct TypeDescriptor {
+  uint16_t kind, info;  // for an integer: twice the logarithm of its bits, plus 1 if it is signed
+  char name[1];
+};
+
+struct CheckData {
+  const char* file;
+  uint32_t line, column;
+  const TypeDescriptor* type;
+  union {
+    const TypeDescriptor* index_type;
+    uint8_t log_alignment;
+  };
+};
+
+EXPORT void __ubsan_handle_out_of_bounds_abort(const CheckData* check, uint64_t index) {
+  const bool is_int = check->index_type->info == 2 * 5 + 1;
+  fail("out-of-bounds", {running, CALLER}, "index %lld is outside an array of type %s",
+       is_int ? int32_t(index) : (long long)index, check->type->name);
+}
+
+EXPORT void __ubsan_handle_type_mismatch_v1(const CheckData* check, Address address) {
+  if (!running) return;
+  check_alignment(*running, address, size_t(1) << check->log_alignment, check->type->name, CALLER);
+}
+
+EXPORT void __ubsan_handle_divrem_overflow_abort() {
+  fail("division-by-zero", {running, CALLER}, "an integer is divided by zero");
+}
+
+}  // namespace cuda_emulator

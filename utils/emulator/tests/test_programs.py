@@ -1,0 +1,119 @@
+"""Whole programs: what builds, what is refused and why, and `ladder emulate`."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from utils import emulator
+from utils.build.errors import BuildError, ToolchainError
+from utils.cards import CARDS
+
+pytestmark = pytest.mark.emulator
+
+T4 = CARDS["t4"]
+PROGRAM = Path(__file__).with_name("program.cu")
+ROOT = Path(__file__).resolve().parents[3]
+EXAMPLES = ROOT / "utils" / "emulator" / "examples"
+
+
+def written(folder, text, name="program.cu"):
+    (folder / name).write_text(text)
+    return folder / name
+
+
+def test_a_textbook_program(compiler, capfd):
+    library = emulator.load(PROGRAM, T4)
+    assert library.run_main([], T4) == 0
+    assert capfd.readouterr().out.splitlines() == [
+        "T4 (emulated) sm_75",
+        "cudaErrorMemoryAllocation",
+        "even 0: 3 <<<1, 1>>> __shared__ '}'",
+        "odd 1: 3 <<<1, 1>>> __shared__ '}'",
+        "1000 fours after 2 calls",
+        "120 4",
+    ]
+    assert library.run_main(["7"], T4) == 7, "exit() ends the program, but not Python"
+
+
+def test_an_edited_header_is_rebuilt_and_blamed(tmp_path):
+    folder = tmp_path / "a folder (with ü)"
+    folder.mkdir()
+    kernel = "__global__ void k() {{\n  __shared__ int a[2];\n  a[threadIdx.x + {}] = 0;\n}}\n"
+    header = written(folder, kernel.format(0), "kernel.cuh")
+    source = written(folder, '#include "kernel.cuh"\nint main() { k<<<1, 2>>>(); }')
+    assert emulator.load(source).inputs == [source, header]
+    assert emulator.load(source).run_main([], T4) == 0
+    header.write_text(kernel.format(1))
+    with pytest.raises(emulator.KernelFault) as caught:
+        emulator.load(source).run_main([], T4)
+    assert (caught.value.file, caught.value.line) == (header, 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("#include <ladder/hopper.cuh>", "GPU only: .*wgmma"),
+        ("#include <cublas_v2.h>", "GPU only: .*cublas_v2.h"),
+        ('\n__device__ void f() { asm volatile("exit;"); }', r"program.cu:2: .*inline PTX"),
+        ("void f() { cudaGraphLaunch(0, 0); }", "The emulator has no cudaGraphLaunch"),
+        ("__global__ void k() {}\nvoid f() { k<<<1,\n1>>>();\noops; }", r"program.cu:4:.*oops"),
+        ("__global__ void k() {\n if (true) {\n}", r"program.cu:\d.*error"),
+        ("__global__ void k() {\n __shared__ int a[2]\n}", r"program.cu:\d.*error"),
+        ("void f() { k<<<1, 1>>(); }", r"program.cu:1: .*kernel<<<grid, block>>>"),
+    ],
+    ids=["hopper", "cublas", "ptx", "api", "line", "brace", "semicolon", "chevrons"],
+)
+def test_what_cannot_be_built_is_named(compiler, tmp_path, text, complaint):
+    with pytest.raises(BuildError, match=complaint):
+        emulator.load(written(tmp_path, text))
+
+
+def test_a_stack_overflow_is_a_fault(tmp_path):
+    text = """
+        __device__ int deep(int n) { volatile int pad[64] = {n}; return deep(n + 1) + pad[0]; }
+        __global__ void k() { deep(0); }
+        int main() { k<<<1, 1>>>(); }"""
+    library = emulator.load(written(tmp_path, text))
+    for _ in range(2):
+        with pytest.raises(emulator.KernelFault, match="crash in kernel k"):
+            library.run_main([], T4)
+
+
+def test_a_missing_compiler_is_explained(monkeypatch, tmp_path):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(ToolchainError, match="CXX"):
+        emulator.load(PROGRAM, T4)
+    monkeypatch.delenv("CXX")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(ToolchainError, match="install"):
+        emulator.load(PROGRAM, T4)
+
+
+def ladder_emulate(*arguments, python_options=()):
+    command = [sys.executable, *python_options, "-m", "kernel_ladder", "emulate", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+
+
+@pytest.mark.slow
+class TestCommand:
+    def test_prints_output_and_counts_without_torch(self):
+        done = ladder_emulate("--counts", EXAMPLES / "transpose.cu", python_options=["-v"])
+        assert (done.returncode, done.stdout) == (0, "0 wrong elements\n")
+        assert "63,488" in done.stderr, "31 conflicts for each of 2,048 warps"
+        assert "import 'torch'" not in done.stderr
+
+    def test_reports_a_fault_without_a_traceback(self):
+        done = ladder_emulate(EXAMPLES / "faults.cu", "missing_barrier")
+        assert done.returncode == 1
+        assert "ladder: race in kernel missing_barrier" in done.stderr
+        assert "Traceback" not in done.stderr
+
+    def test_passes_on_the_exit_status(self):
+        assert ladder_emulate(PROGRAM, "5").returncode == 5
+
+    def test_names_the_cards(self):
+        done = ladder_emulate("--card", "voodoo", PROGRAM)
+        assert done.returncode == 1
+        assert "t4, a100" in done.stderr
