@@ -102,7 +102,7 @@ def timed_climb(results: Results) -> Iterator[Block]:
 
 def counted_climb(results: Results) -> Iterator[Block]:
     steps = [step for step in steps_of(results) if step.ours and traffic(step.record)]
-    if len(steps) < 2:
+    if not steps:
         return
     first, least = steps[0], min(steps, key=lambda step: traffic(step.record))
     sentence = (

@@ -19,8 +19,11 @@ def missing_packages() -> list[str]:
 def export(results: Path, earlier: Path | None, page: Path) -> None:
     from nbconvert import HTMLExporter
 
+    # This folder is the whole template, so nbconvert's own need not be installed where it looks.
     exporter = HTMLExporter(
-        template_file=str(HERE / "page.html.j2"), exclude_input=True, exclude_markdown=True
+        extra_template_basedirs=[str(HERE.parent)],
+        template_name=HERE.name,
+        template_file="page.html.j2",
     )
     styles = (HERE / "page.css").read_text(encoding="utf-8")
     html, _ = exporter.from_notebook_node(_execute(results, earlier), {"styles": styles})
