@@ -1,5 +1,6 @@
 """A rung is one implementation of an operator. This picks the fastest one that fits."""
 
+import importlib.util
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +25,7 @@ class Rung(Generic[Run]):
     launchers: tuple[Launcher, ...]
     # Given the inputs, why this rung cannot take them ("takes FP16 or BF16"), or None if it can.
     refuses: Callable[..., str | None] = _takes_anything
+    automatic: bool = True  # if not, it runs only when it is named
 
     def why_not(self, device: torch.device, *inputs: Any) -> str | None:
         reasons = (launcher.why_not_on(device) for launcher in self.launchers)
@@ -36,6 +38,22 @@ class Rung(Generic[Run]):
     @property
     def written(self) -> bool:
         return all(map(_is_written, self.launchers))
+
+
+def triton_rung(
+    module: str, refuses: Callable[..., str | None] = _takes_anything
+) -> Rung[Callable[..., None]]:
+    """The rung "triton", run by `module`'s `launch`. Triton is imported only when it runs."""
+
+    def run(*arguments: Any) -> None:
+        importlib.import_module(module).launch(*arguments)
+
+    def why_not(*inputs: Any) -> str | None:
+        if importlib.util.find_spec("triton") is None:
+            return "needs Triton, which installs on Linux alone: pip install triton"
+        return refuses(*inputs)
+
+    return Rung("triton", run, (), why_not, automatic=False)
 
 
 def choose(
@@ -52,7 +70,11 @@ def choose(
         return rung
 
     card = card_of(device)
-    native = [rung for rung in rungs if rung.capability == TURING or card.runs(rung.capability)]
+    native = [
+        rung
+        for rung in rungs
+        if rung.automatic and (rung.capability == TURING or card.runs(rung.capability))
+    ]
     fitting = None
     for rung in native:
         if rung.why_not(device, *inputs) is None:

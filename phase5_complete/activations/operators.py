@@ -2,13 +2,14 @@
 
 import enum
 import numbers
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
 from utils.build.launcher import Launcher
 from utils.operators import operator
-from utils.rungs import Rung, choose
+from utils.rungs import Rung, choose, triton_rung
 from utils.tensors import FLOATS, dense, new_output, require_tensors
 
 HERE = Path(__file__).parent
@@ -16,9 +17,10 @@ HERE = Path(__file__).parent
 _VECTORIZED = Launcher(HERE / "vectorized.cu")
 _SCALAR = Launcher(HERE / "scalar.cu")
 
-RUNGS = (
+RUNGS: tuple[Rung[Callable[..., None]], ...] = (
     Rung("vectorized", _VECTORIZED, (_VECTORIZED,)),
     Rung("scalar", _SCALAR, (_SCALAR,)),
+    triton_rung("phase5_complete.activations.triton_twin"),
 )
 
 

@@ -19,7 +19,7 @@ from utils.timing import time_on_device
 
 GPU_SHAPE, EMULATOR_SHAPE = (65536, 1024), (8, 1024)
 FLOPS_PER_ELEMENT = 8
-SHARE_OF_COPY = 90  # percent
+SHARE_OF_COPY, TRITON_SHARE_OF_COPY = 90, 85  # percent
 SECONDS_EACH = 0.004  # these kernels take a tenth of a millisecond, and vary little
 
 OPERATORS: dict[str, tuple[Operator, Operator]] = {
@@ -44,6 +44,9 @@ def profile(device: torch.device, out: Path) -> Section:
         if shares := speedups(records, "vectorized", "copy"):
             what = f"{name}: share of a copy's bandwidth, in the slowest dtype"
             section.targets.append(Target(what, 100 * min(shares), SHARE_OF_COPY, "%"))
+        if shares := speedups(records, "triton", "copy"):
+            what = f"{name} in Triton: share of a copy's bandwidth, in the slowest dtype"
+            section.targets.append(Target(what, 100 * min(shares), TRITON_SHARE_OF_COPY, "%"))
     return section
 
 
@@ -51,9 +54,12 @@ def _measure(name: str, x: torch.Tensor) -> list[Record]:
     ours, reference = OPERATORS[name]
     exact, plain = expected(reference, x)
     shape = {"rows": x.shape[0], "width": x.shape[1]}
+    # The emulator counts what CUDA kernels do, and would see nothing of Triton's.
+    usable = [rung for rung in activations.RUNGS[::-1] if rung.why_not(x.device) is None]
+    rungs = [rung.name for rung in usable if x.is_cuda or rung.launchers]
     return measure(
         Workload(name, shape, x.dtype, x.device, FLOPS_PER_ELEMENT * x.numel(), 2 * x.nbytes),
-        ours={rung.name: partial(ours, x, rung=rung.name) for rung in activations.RUNGS[::-1]},
+        ours={rung: partial(ours, x, rung=rung) for rung in rungs},
         peers={"PyTorch": partial(reference, x), "copy": x.clone},
         verify=lambda y: compare(y, exact, plain).error,
         timer=partial(time_on_device, seconds_each=SECONDS_EACH),

@@ -21,7 +21,8 @@ FUNCTIONS = {
     "swish_beta": (swish, phase1_baseline.swish, {"beta": -1.7}),
 }
 each_function = pytest.mark.parametrize("function", FUNCTIONS)
-each_rung = pytest.mark.parametrize("rung", [rung.name for rung in RUNGS])
+TRITON = pytest.param("triton", marks=pytest.mark.triton)
+each_rung = pytest.mark.parametrize("rung", ["vectorized", "scalar", TRITON])
 
 
 def graded(scalar, vectorized):
@@ -29,7 +30,7 @@ def graded(scalar, vectorized):
         pytest.param(rung, marks=pytest.mark.exercise(f"activation_{rung}", points=points))
         for rung, points in (("scalar", scalar), ("vectorized", vectorized))
     ]
-    return pytest.mark.parametrize("rung", cases)
+    return pytest.mark.parametrize("rung", [*cases, TRITON])
 
 
 def check_function(function, x, rung=None):
@@ -64,14 +65,15 @@ def test_a_warp_moves_512_neighbouring_bytes_at_a_time():
         assert counts[f"global_{way}_sectors"] == x.nbytes // 32, "neighbours take neighbours"
 
 
+@each_rung
 @each_function
 @pytest.mark.parametrize("dtype", HALVES)
-def test_every_16_bit_value_is_within_a_unit_in_the_last_place(device, function, dtype):
+def test_every_16_bit_value_is_within_a_unit_in_the_last_place(device, rung, function, dtype):
     ours, reference, options = FUNCTIONS[function]
     x = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype)
     x = x[x.isfinite()]
     exact = reference(x.double(), **options)
-    result = ours(x.to(device), **options).cpu().double()
+    result = ours(x.to(device), rung=rung, **options).cpu().double()
     smallest_fp16 = 2**-24
     torch.testing.assert_close(result, exact, rtol=torch.finfo(dtype).eps, atol=smallest_fp16)
 

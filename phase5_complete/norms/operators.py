@@ -1,6 +1,7 @@
 """LayerNorm over the last dimension, with a residual before it or a GELU after it."""
 
 import numbers
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -8,7 +9,7 @@ import torch
 from phase5_complete.activations.operators import Activation
 from utils.build.launcher import Launcher
 from utils.operators import operator
-from utils.rungs import Rung, choose
+from utils.rungs import Rung, choose, triton_rung
 from utils.tensors import FLOATS, dense, new_output, require_shape, require_tensors
 
 HERE = Path(__file__).parent
@@ -32,10 +33,11 @@ def _block_refuses(x: torch.Tensor) -> str | None:
     return f"takes up to {MAX_BLOCKS} rows" if x.shape[:-1].numel() > MAX_BLOCKS else None
 
 
-RUNGS = (
+RUNGS: tuple[Rung[Callable[..., None]], ...] = (
     Rung("warp_per_row", _WARP_PER_ROW, (_WARP_PER_ROW,), _warp_refuses),
     Rung("block_per_row", _BLOCK_PER_ROW, (_BLOCK_PER_ROW,), _block_refuses),
     Rung("three_passes", _THREE_PASSES, (_THREE_PASSES,)),
+    triton_rung("phase5_complete.norms.triton_twin", _block_refuses),
 )
 
 

@@ -24,6 +24,7 @@ SECONDS_EACH = 0.004  # these kernels take a tenth of a millisecond, and vary li
 
 # For each operator: FLOPs an element, and the share of a copy's bandwidth to reach, in percent.
 OPERATORS = {"layer_norm": (8, 90), "layer_norm_gelu": (16, 85)}
+TRITON_SHARE = 85
 
 
 def profile(device: torch.device, out: Path) -> Section:
@@ -31,13 +32,17 @@ def profile(device: torch.device, out: Path) -> Section:
     on_gpu = device.type == "cuda"
     shapes, dtypes = (GPU_SHAPES, FLOATS) if on_gpu else ((EMULATOR_SHAPE,), (torch.float16,))
     for name, (_, goal) in OPERATORS.items():
-        shares = []
+        shares, triton_shares = [], []
         for shape in shapes:
             for dtype in dtypes:
                 x, weight, bias = _inputs(shape, dtype, device)
                 records = _measure(name, x, weight, bias)
                 section.records += records
                 shares += speedups(records, choose(norms.RUNGS, None, device, x).name, "copy")
+                triton_shares += speedups(records, "triton", "copy")
+        if triton_shares:
+            what = f"{name} in Triton: share of a copy's bandwidth, in the slowest shape and dtype"
+            section.targets.append(Target(what, 100 * min(triton_shares), TRITON_SHARE, "%"))
         if shares:
             what = f"{name}: share of a copy's bandwidth, in the slowest shape and dtype"
             section.targets.append(Target(what, 100 * min(shares), goal, "%"))
@@ -81,7 +86,9 @@ def _measure_residual(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor)
 
 
 def _each_rung(call: Operator, x: torch.Tensor) -> dict[str, Work]:
-    fitting = [rung.name for rung in norms.RUNGS if rung.why_not(x.device, x) is None]
+    # The emulator counts what CUDA kernels do, and would see nothing of Triton's.
+    measurable = [rung for rung in norms.RUNGS if x.is_cuda or rung.launchers]
+    fitting = [rung.name for rung in measurable if rung.why_not(x.device, x) is None]
     return {name: partial(call, rung=name) for name in reversed(fitting)}
 
 

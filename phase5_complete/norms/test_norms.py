@@ -22,17 +22,19 @@ EXERCISES = {
 WIDTHS = {
     "three_passes": (1, 31, 100, 1001),
     "warp_per_row": (512, 768, 1024),
+    "triton": (1, 59, 768, 4104, 16384),
     "block_per_row": (1, 59, 384, 1001, 4104, 16384),
 }
-each_rung = pytest.mark.parametrize("rung", EXERCISES)
+TRITON = pytest.param("triton", marks=pytest.mark.triton)
+each_rung = pytest.mark.parametrize("rung", [*EXERCISES, TRITON])
 
 
-def graded(**points):
+def graded(*ungraded, **points):
     cases = [
         pytest.param(rung, marks=pytest.mark.exercise(EXERCISES[rung], points=points[rung]))
         for rung in points
     ]
-    return pytest.mark.parametrize("rung", cases)
+    return pytest.mark.parametrize("rung", [*cases, *ungraded])
 
 
 def random_inputs(device, dtype, *shape):
@@ -47,14 +49,14 @@ def check_norm(rung, x, *others, **options):
     check(ours, phase1_baseline.layer_norm, x, *others, reduction=x.shape[-1], **options)
 
 
-@graded(three_passes=5, warp_per_row=3, block_per_row=4)
+@graded(TRITON, three_passes=5, warp_per_row=3, block_per_row=4)
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_matches_pytorch(device, rung, dtype):
     for width in WIDTHS[rung]:
         check_norm(rung, *random_inputs(device, dtype, 11 if width <= 1024 else 2, width))
 
 
-@graded(three_passes=2, warp_per_row=2, block_per_row=1)
+@graded(TRITON, three_passes=2, warp_per_row=2, block_per_row=1)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 def test_fuses_a_residual_or_a_gelu(device, rung, dtype):
     x, weight, bias = random_inputs(device, dtype, 2, 3, 768)
@@ -64,7 +66,7 @@ def test_fuses_a_residual_or_a_gelu(device, rung, dtype):
         check(*pair, x, weight, bias, approximate=approximate, reduction=768)
 
 
-@graded(three_passes=3, warp_per_row=2, block_per_row=2)
+@graded(TRITON, three_passes=3, warp_per_row=2, block_per_row=2)
 def test_a_large_mean_and_a_small_variance(device, rung):
     """E[x^2] - E[x]^2 cancels to noise on the first input. The second is ruled by eps."""
     x, weight, bias = random_inputs(device, torch.float16, 5, 512)
@@ -86,7 +88,7 @@ def test_reads_and_writes_each_row_once_in_packs(device, rung):
     assert counts["shuffles"] > 0, "join the lanes' sums with warp_sum()"
 
 
-@pytest.mark.parametrize("rung", ["three_passes", "block_per_row"])
+@pytest.mark.parametrize("rung", ["three_passes", "block_per_row", TRITON])
 def test_four_numbers_near_ten_thousand(device, rung):
     x = torch.tensor([10000.0, 10001.0, 10002.0, 10003.0], device=device)
     wanted = torch.tensor([-1.3416, -0.4472, 0.4472, 1.3416], device=device)

@@ -1,5 +1,6 @@
 """The pytest plugin: which target the kernels run on, the seeds, and the markers."""
 
+import importlib.util
 import os
 import zlib
 
@@ -33,6 +34,7 @@ def pytest_configure(config: pytest.Config) -> None:
     for marker in (
         "gpu: needs a real GPU",
         "hopper: needs a Hopper GPU",
+        "triton: needs Triton",
         "emulator: runs on the emulator whatever the target, to read its counts or faults",
         "slow: huge inputs or other processes; left out under compute-sanitizer",
         "end_to_end: takes minutes, and runs only with --end-to-end",
@@ -57,6 +59,8 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         pytest.skip("needs a GPU")
     if item.get_closest_marker("hopper") and not (on_gpu and card_of(device).runs(HOPPER)):
         pytest.skip("needs a Hopper GPU")
+    if item.get_closest_marker("triton") and importlib.util.find_spec("triton") is None:
+        pytest.skip("needs Triton, which installs on Linux alone")
     if item.get_closest_marker("end_to_end") and not item.config.getoption("--end-to-end"):
         pytest.skip("takes minutes; pass --end-to-end")
 

@@ -1,0 +1,35 @@
+"""What is Triton's own. The twins also run the tests of norms/ and activations/, as a rung."""
+
+import importlib.util
+
+import pytest
+import torch
+
+import phase1_baseline
+from phase5_complete import triton_ops
+from utils.checking import check
+
+
+@pytest.mark.triton
+@pytest.mark.parametrize("name", ["gelu", "swish", "layer_norm", "layer_norm_gelu"])
+@pytest.mark.parametrize(
+    "rows", [3, pytest.param(1100, marks=[pytest.mark.gpu, pytest.mark.slow], id="autotuned")]
+)
+def test_each_operator(name, rows, device):
+    x, weight, bias = (torch.randn(shape).to(device) for shape in ((rows, 1000), 1000, 1000))
+    inputs = (x, weight, bias) if name.startswith("layer_norm") else (x,)
+    check(getattr(triton_ops, name), getattr(phase1_baseline, name), *inputs, reduction=1000)
+
+
+@pytest.mark.gpu
+@pytest.mark.triton
+def test_the_interpreter_and_the_compiler_share_a_process(device):
+    x = torch.randn(2, 77)
+    for where in ("cpu", device):
+        check(triton_ops.layer_norm, phase1_baseline.layer_norm, x.to(where), None, None)
+
+
+def test_without_triton_the_error_says_how_to_get_it(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(ValueError, match="pip install triton"):
+        triton_ops.gelu(torch.zeros(1))

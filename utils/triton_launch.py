@@ -1,0 +1,50 @@
+"""Launches a Triton kernel: autotuned on a GPU, on Triton's interpreter for CPU tensors."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+import triton
+from triton.runtime.interpreter import InterpretedFunction
+
+# Below this many elements the launch takes longer than the kernel, and tuning would buy nothing.
+SMALLEST_TUNED = 1 << 20
+
+
+class TritonKernel:
+    """`kernel`, which writes its first argument. The first of `configs` serves untuned calls."""
+
+    def __init__(self, kernel: Any, configs: Sequence[triton.Config], key: Sequence[str]) -> None:
+        self._kernel, self._default = kernel, configs[0]
+        quick = partial(triton.testing.do_bench, warmup=1, rep=5)
+        self._tuned = triton.autotune(list(configs), list(key), do_bench=quick)(kernel)
+
+    def __call__(self, grid: Any, out: torch.Tensor, *arguments: Any, **constants: Any) -> None:
+        if not out.is_cuda:
+            return self._interpret(grid, out, *arguments, **constants, **self._default.kwargs)
+        with torch.cuda.device(out.device):
+            if out.numel() < SMALLEST_TUNED or torch.cuda.is_current_stream_capturing():
+                self._kernel[grid](out, *arguments, **constants, **self._default.all_kwargs())
+            else:
+                self._tuned[grid](out, *arguments, **constants)
+
+    def _interpret(self, grid: Any, out: torch.Tensor, *arguments: Any, **constants: Any) -> None:
+        if out.dtype == torch.bfloat16:  # which the interpreter rounds wrongly
+            wide = [x.float() if isinstance(x, torch.Tensor) else x for x in (out, *arguments)]
+            self._interpret(grid, *wide, **constants)
+            out.copy_(wide[0])
+            return
+
+        # TRITON_INTERPRET=1 would have to be set before anything imports Triton, and would then
+        # hold for CUDA tensors too. This turns the interpreter on for one launch.
+        def interpret_call(function: Any, *values: Any, **named: Any) -> Any:
+            return InterpretedFunction(function.fn).rewrite()(*values, **named)
+
+        with (
+            mock.patch.object(triton.JITFunction, "__call__", interpret_call),
+            np.errstate(all="ignore"),  # a GPU overflows to inf without a word
+        ):
+            InterpretedFunction(self._kernel.fn)[grid](out, *arguments, **constants)
