@@ -1,4 +1,4 @@
-"""The capstones: the optimized Transformer, the spiking network, and the report.
+"""The capstones: the optimized Transformer, the spiking network, the electives and the report.
 
 The models are imported on first use, so that rendering a report needs no torch.
 """
@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from final.cnn import MnistCnn
     from final.snn import SpikingNet
     from final.transformer import (
         OptimizedLayerNorm,
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "MnistCnn",
     "OptimizedLayerNorm",
     "OptimizedMLP",
     "OptimizedMultiHeadAttention",
@@ -29,5 +31,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'final' has no attribute {name!r}")
-    home = "final.snn" if name == "SpikingNet" else "final.transformer"
+    home = {"SpikingNet": "final.snn", "MnistCnn": "final.cnn"}.get(name, "final.transformer")
     return getattr(importlib.import_module(home), name)

@@ -66,3 +66,54 @@ def snn(
         console.print("Interrupted. Run the same command to go on from the last whole epoch.")
         raise typer.Exit(INTERRUPTED) from None
     typer.echo(f"Kept {trainer.best}. Test it with: ladder snn {out}")
+
+
+@train.command()
+def cnn(
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            help="A folder with MNIST's four IDX files, raw or gzipped, or torchvision's layout.",
+            show_default="download MNIST, 12 MB",
+        ),
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The file for the weights.")] = Path(
+        "results/cnn-weights.safetensors"
+    ),
+    epochs: Annotated[int | None, typer.Option(min=1, show_default="the recipe's")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=2**32, show_default="the recipe's")] = None,
+) -> None:
+    """Train the MNIST network, keep its best epoch, and test that."""
+    import torch
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from final.cnn import MnistCnn, training
+    from utils.benchmark import default_device
+    from utils.data import MNIST, DataError, open_split
+
+    if out.is_dir():
+        raise typer.BadParameter(f"{out} is a folder. Name a file.", param_hint="--out")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    console = Console(stderr=True, highlight=False, soft_wrap=True, markup=False)
+    try:
+        pixels, labels = map(torch.from_numpy, open_split(MNIST, "train", data).read())
+        test_pixels, test_labels = map(torch.from_numpy, open_split(MNIST, "test", data).read())
+        with Progress(console=console) as progress:
+            task = progress.add_task("Training", total=1)
+            training.train(
+                pixels.to(default_device()),
+                labels.to(default_device()),
+                out,
+                epochs or training.EPOCHS,
+                training.SEED if seed is None else seed,
+                on_step=lambda share: progress.update(task, completed=share),
+                on_epoch=lambda epoch, accuracy: console.print(
+                    f"epoch {epoch}: validation accuracy {accuracy:.2%}"
+                ),
+            )
+    except DataError as error:
+        typer.echo(f"ladder: {error}", err=True)
+        raise typer.Exit(1) from None
+    right = MnistCnn.load(out, backend="torch").predict(test_pixels) == test_labels
+    typer.echo(f"Test accuracy {right.double().mean():.2%}. The weights are in {out}.")

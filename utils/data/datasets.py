@@ -38,6 +38,17 @@ FASHION_MNIST = Dataset(
     shipped_test_set=Path(__file__).parent / "fashion_mnist",
 )
 
+MNIST = Dataset(  # by LeCun, Cortes and Burges
+    name="MNIST",
+    url="https://ossci-datasets.s3.amazonaws.com/mnist/",
+    checksums={
+        "train-images-idx3-ubyte.gz": "md5:f68b3c2dcbeaaa9fbdd348bbdeb94873",
+        "train-labels-idx1-ubyte.gz": "md5:d53e105ee54ea40749a09fcbcd1e9432",
+        "t10k-images-idx3-ubyte.gz": "md5:9fb629c4189551a2d022fa330f9573f3",
+        "t10k-labels-idx1-ubyte.gz": "md5:ec29112dd5afa0611ce80d1b7f02629c",
+    },
+)
+
 
 class LabelledImages:
     """A file of 28 x 28 images and the file of their classes, checked against each other."""

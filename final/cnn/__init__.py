@@ -1,0 +1,5 @@
+"""An elective: one MNIST network on PyTorch, on CUDA and on Triton."""
+
+from final.cnn.model import MnistCnn
+
+__all__ = ["MnistCnn"]

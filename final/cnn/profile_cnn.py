@@ -1,0 +1,140 @@
+"""Times the MNIST network on PyTorch, Triton and CUDA, after comparing their outputs."""
+
+import importlib.util
+import os
+import sys
+from functools import partial
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
+import torch
+
+from final.cnn import MnistCnn, network
+from final.transformer.capture import recording
+from utils.benchmark import Workload, measure
+from utils.build.errors import NotWrittenYet
+from utils.checking import compare, expected, tf32
+from utils.data import MNIST, open_split
+from utils.profiling import run_profile
+from utils.records import Record, Section, Target, speedups
+from utils.timing import Work, time_by_wall_clock, wall_clock_ms
+
+GPU_BATCHES, EMULATOR_BATCH = (16, 32, 64, 128), 2
+FLOPS_PER_IMAGE = 2 * (28 * 28 * 16 * 9 + 14 * 14 * 32 * 144 + 1568 * 128 + 128 * 10)
+FUSED, FUSED_GRAPH = "fused CUDA", "fused CUDA + graph"
+
+
+def profile(device: torch.device, out: Path) -> Section:
+    section = Section("final.cnn", "Elective: MNIST on PyTorch, Triton and CUDA")
+    on_gpu = device.type == "cuda"
+    weights = network.load_weights(network.SHIPPED_WEIGHTS)
+    peer = MnistCnn(weights, "torch")
+    if on_gpu:
+        _without_warm_up(section, peer)
+    ours = _written_back_ends(weights, on_gpu)
+    for batch in GPU_BATCHES if on_gpu else (EMULATOR_BATCH,):
+        section.records += _measure(torch.rand(batch, 1, 28, 28, device=device), ours, peer)
+
+    if on_gpu:
+        by_batch: dict[str, dict[str, float | None]] = {"PyTorch": {}}
+        for record in section.records:
+            by_batch.setdefault(record.variant, {})[str(record.shape["B"])] = record.time_ms
+        section.data["by_batch"] = by_batch
+    for name, goal in (("PyTorch", 3.0), ("PyTorch + graph", 1.3)):
+        if ratios := speedups(section.records, FUSED_GRAPH, name):
+            what = f"MNIST CNN, {FUSED_GRAPH} over {name}, at the worst batch size"
+            section.targets.append(Target(what, min(ratios), goal))
+    _accuracy(section, peer, ours if on_gpu else {})
+    return section
+
+
+def _without_warm_up(section: Section, model: MnistCnn) -> None:
+    """The mistake that the lesson warns of. It must come before any other call of the model."""
+    call = partial(model, torch.rand(GPU_BATCHES[0], 1, 28, 28, device=model.device))
+    with tf32(False):
+        first, second = wall_clock_ms(call), wall_clock_ms(call)
+        warm = time_by_wall_clock({"a": call, "b": call})
+    section.notes.append(
+        f"Timed once each and without warm-up, PyTorch is {first / second:,.0f}x faster than "
+        f"itself: {first:.1f} ms, then {second:.2f} ms. Warmed up and interleaved, the ratio is "
+        f"{warm['a'].median_ms / warm['b'].median_ms:.2f}."
+    )
+
+
+def _written_back_ends(weights: network.Weights, on_gpu: bool) -> dict[str, MnistCnn]:
+    models = {FUSED: MnistCnn(weights, "cuda" if on_gpu else "emulator")}
+    if on_gpu:
+        models["cuDNN + CUDA activations"] = MnistCnn(weights, "cuda", fuse=False)
+    if on_gpu and importlib.util.find_spec("triton"):
+        models["cuDNN + Triton activations"] = MnistCnn(weights, "triton")
+    for name, model in list(models.items()):
+        try:
+            model(torch.zeros(1, 1, 28, 28, device=model.device))
+        except NotWrittenYet:
+            del models[name]
+    return models
+
+
+def _measure(images: torch.Tensor, models: dict[str, MnistCnn], peer: MnistCnn) -> list[Record]:
+    def reference(x: torch.Tensor) -> torch.Tensor:
+        return network.logits({name: w.to(x) for name, w in peer.weights.items()}, x).softmax(1)
+
+    ours: dict[str, Work] = {name: partial(model, images) for name, model in models.items()}
+    peers: dict[str, Work] = {"PyTorch": partial(peer, images)}
+    exact, plain = expected(reference, images)
+    moved = images.nbytes + plain.nbytes + sum(w.nbytes for w in peer.weights.values())
+    batch = len(images)
+    workload = Workload(
+        "MNIST CNN", {"B": batch}, images.dtype, images.device, batch * FLOPS_PER_IMAGE, moved
+    )
+    with tf32(False), torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
+        if images.is_cuda:
+            peers["PyTorch + graph"] = _as_graph(peer, images)
+            if FUSED in models:
+                ours[FUSED_GRAPH] = _as_graph(models[FUSED], images)
+        return measure(
+            workload,
+            ours,
+            peers,
+            lambda output: compare(output, exact, plain, network.LAYERS["fc1"][1]).error,
+            time_by_wall_clock,
+        )
+
+
+def _as_graph(model: MnistCnn, images: torch.Tensor) -> Work:
+    """Replays the call on the same resident images. Ours and the peer are treated alike."""
+    model(images)
+    with recording(images.device) as graph:
+        output = model(images)
+
+    def replay() -> torch.Tensor:
+        graph.replay()
+        return output
+
+    return replay
+
+
+def _accuracy(section: Section, peer: MnistCnn, ours: dict[str, MnistCnn]) -> None:
+    folder = os.environ.get("LADDER_MNIST")
+    if not folder:
+        section.notes.append(
+            "Accuracy was not measured. Set LADDER_MNIST to a folder with MNIST's test files."
+        )
+        return
+    pixels, labels = map(torch.from_numpy, open_split(MNIST, "test", Path(folder)).read())
+    guesses = {name: model.predict(pixels) for name, model in {"PyTorch": peer, **ours}.items()}
+    percents = {
+        name: 100 * (guess == labels).double().mean().item() for name, guess in guesses.items()
+    }
+    section.targets.append(
+        Target("MNIST test accuracy, on the worst back end", min(percents.values()), 98.5, "%")
+    )
+    if ours:
+        agreeing = (torch.stack(list(guesses.values())) == guesses["PyTorch"]).all(0)
+        what = f"MNIST predictions on which all {len(guesses)} back ends agree"
+        section.targets.append(Target(what, 100 * agreeing.double().mean().item(), 99.95, "%"))
+
+
+if __name__ == "__main__":
+    run_profile(profile, __file__)
