@@ -34,7 +34,10 @@ def _cause_from_values(
             "0 / 0, or (-inf) - (-inf) in a masked row."
         )
     if not result[wrong].any():
-        return "the wrong elements are all zero, so their sums were never added up or stored."
+        return (
+            "the wrong elements are all zero, so their sums were never added up, "
+            "or an exp() underflowed (subtract the maximum first)."
+        )
     return _cause_from_likeness(result.double(), exact) if wrong.numel() >= 4 else None
 
 
@@ -63,6 +66,8 @@ def _cause_from_positions(wrong: torch.Tensor) -> str | None:
         if first == 0 or not bad[first:].all() or wrong.sum() < 4:
             continue
         where = f"along axis {axis}, only indices {first} to {size - 1} are wrong"
+        if first % TILE_MULTIPLE == 0 and 2 * first <= size:
+            return f"{where}: the work stops early. Check the grid's size, and each loop's bounds."
         if first % TILE_MULTIPLE == 0:
             return f"{where}: the last tile. Round the grid up, and check the bounds of the tail."
         if first == 1:

@@ -17,6 +17,7 @@ MISTAKES = {
     "has written nothing": lambda right: unwritten_from(0, right),
     "were never written": lambda right: unwritten_from(16, right),
     "axis 1, only indices 16 to 18 are wrong: the last tile": lambda r: unwritten_from(16, r),
+    "the work stops early": lambda right: unwritten_from(8, right),
     "subtract the maximum first": lambda right: (200 * right).exp() / (200 * right).exp(),
     "are all zero": torch.zeros_like,
     "is 0.5 times what it should be": lambda right: right / 2,

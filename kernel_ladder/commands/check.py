@@ -13,7 +13,7 @@ import typer
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.trials import TRIALS
 from kernel_ladder.roots import course_root, is_installed
-from kernel_ladder.starter.exercises import Exercise, exercises_of, folder_named, is_starter, select
+from kernel_ladder.starter.exercises import Exercise, exercises_of, folder_named, is_starter
 from kernel_ladder.starter.progress import remember, standings
 from utils.testing.scores import Score, parse_cases, points_text, tally
 
@@ -51,14 +51,12 @@ def check(
 def _what_to_run(
     root: Path, exercises: Sequence[Exercise], what: str, graded_only: bool
 ) -> list[str]:
-    if any(exercise.name == what for exercise in exercises):
-        (exercise,) = select(exercises, [what])
+    if exercise := next((each for each in exercises if each.name == what), None):
         return [exercise.folder.split("/")[0], f"--exercise={what}", "--tb=no"]
-    here = Path(what).resolve()
-    if here.is_dir() and root in here.parents:  # `.`, or a folder that has no exercise
-        folder = str(here.relative_to(root))
-    else:
-        folder = folder_named(exercises, what)
+    # A path, from here or from the root, may also name a folder that has no exercise.
+    paths = (Path(what).resolve(), (root / what.replace(".", "/").strip("/")).resolve())
+    path = next((path for path in paths if path.is_dir() and root in path.parents), None)
+    folder = str(path.relative_to(root)) if path else folder_named(exercises, what)
     return [folder, "-m", "exercise", "--tb=no"] if graded_only else [folder, "--tb=short"]
 
 
@@ -109,7 +107,6 @@ def _show_progress(root: Path, exercises: Sequence[Exercise]) -> None:
     typer.echo(f"\n{done} of {len(rows)} exercises done, {earned} points earned.")
     if upcoming := next((row for row in rows if not row.finished), None):
         exercise = upcoming.exercise
-        folders = (Path(exercise.folder), *Path(exercise.folder).parents)
-        lesson = next((f / "README.md" for f in folders if (root / f / "README.md").is_file()), "")
+        lesson = exercise.lesson(root)
         typer.echo(f"Next: {exercise.name}, in {upcoming.where}. Its lesson is {lesson}.")
         typer.echo(f"Check it with: ladder check {exercise.name}")

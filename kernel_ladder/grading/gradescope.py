@@ -58,8 +58,9 @@ def write_autograder(course: Course, points: Path | None, only: Sequence[str], o
         files["points.toml"] = points.read_bytes()
         options.append("--points=../points.toml")
     scripts = {"setup.sh": _SETUP, "run_autograder": _RUN.format(options=shlex.join(options))}
+    files |= {name: text.encode() for name, text in scripts.items()}
     with replacing(out) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for name, data in {**scripts, **files}.items():
+        for name, data in files.items():
             entry = zipfile.ZipInfo(name)
             entry.external_attr = (0o100755 if name in scripts else 0o100644) << 16
             archive.writestr(entry, data, zipfile.ZIP_DEFLATED)

@@ -34,8 +34,10 @@ class Policy:
 
 
 def read_policy(path: Path, exercises: Collection[str], timed: Collection[str]) -> Policy:
+    # Pasted text has no-break spaces. Without a last line end, an error there names no line.
+    text = decode(path.read_bytes()).replace("\N{NO-BREAK SPACE}", " ") + "\n"
     try:
-        tables = tomllib.loads(decode(path.read_bytes()) + "\n")
+        tables = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise CourseError(
             f"{path} is not TOML: {error}. Write `[points]`, then lines such as `vector_add = 7.5`."

@@ -62,6 +62,9 @@ class Rubric:
     def device(self) -> str:
         return self.card.name if self.card else "emulator"
 
+    def tasks(self, submitted: Mapping[str, str]) -> list[Task]:
+        return [task for exercise in self.exercises if (task := self.task(exercise, submitted))]
+
     def task(self, exercise: Exercise, submitted: Mapping[str, str]) -> Task | None:
         """The run that grades `exercise`, unless it is untouched or cannot run here."""
         files = {file: submitted[file] for file in exercise.files if file in submitted}

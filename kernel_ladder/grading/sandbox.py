@@ -46,8 +46,6 @@ class Sandbox:
 
     def run(self, tasks: Sequence[Task], seed: int, lanes: int = 1) -> dict[str, Result]:
         """Raises `CourseError` if the worker itself fails, which earns nobody a zero."""
-        if not tasks:
-            return {}
         plan = {
             "tasks": [dataclasses.asdict(task) for task in tasks],
             "limits": dataclasses.asdict(self.limits),

@@ -25,7 +25,7 @@ from kernel_ladder.grading.pools import Pool
 from kernel_ladder.grading.rubric import Rubric, survey_task
 from kernel_ladder.grading.sandbox import Sandbox
 from kernel_ladder.grading.submissions import Submission, read_submission, unique_names
-from kernel_ladder.grading.tasks import Limits, Result
+from kernel_ladder.grading.tasks import Limits, Result, Task
 from kernel_ladder.starter.contents import PACKAGE
 from utils.files import write_atomically
 
@@ -46,6 +46,7 @@ class Session:
         """Yields each submission as it is finished, or with the error that the grader met."""
         editable = {file for exercise in self.course.exercises for file in exercise.files}
         pending: dict[str, Submission] = {}
+        batches: dict[str, list[Task]] = {}
         for name, path in zip(unique_names(paths, (GRADES, SEED)), paths, strict=True):
             try:
                 submission = read_submission(name, path, self.course.starter, editable)
@@ -55,13 +56,11 @@ class Session:
             record = self._load_record(name)
             if record and record["inputs"] == self._digest_of(submission):
                 yield name, self._publish(record)
+            elif tasks := self.rubric.tasks(submission.files):
+                pending[name], batches[name] = submission, tasks
             else:
-                pending[name] = submission
+                yield name, self._publish(self._save_record(submission, {}))
 
-        batches = {
-            name: [t for e in self.course.exercises if (t := self.rubric.task(e, submission.files))]
-            for name, submission in pending.items()
-        }
         timed = any(task.trial for tasks in batches.values() for task in tasks)
         for name, results in self.pool.run(self.sandbox, batches, self.seed, timed):
             if isinstance(results, Exception):

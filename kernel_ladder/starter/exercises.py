@@ -25,6 +25,11 @@ class Exercise:
     def folder(self) -> str:
         return str(PurePosixPath(self.files[0]).parent)
 
+    def lesson(self, root: Path) -> str:
+        """The nearest README.md above its first file."""
+        pages = [folder / "README.md" for folder in PurePosixPath(self.files[0]).parents]
+        return str(next((page for page in pages if (root / page).is_file()), pages[0]))
+
     def placeholder(self, root: Path) -> str | None:
         """Where the first part that is still to be written stands, as file:line."""
         pattern = re.compile(rf'\s*NOT_WRITTEN_YET\("{self.name}"\)')

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from _pytest.runner import runtestprotocol
 
 from utils.build.errors import BuildError, NotWrittenYet
 from utils.testing.scores import UNFINISHED, Case, Score, points_text, tally
@@ -28,7 +29,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--twice",
         action="store_true",
-        help="call each graded test's first case twice, so that a replayed output fails",
+        help="run each graded test's first case twice, so that a replayed output fails",
     )
 
 
@@ -47,7 +48,7 @@ class Marking:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._called: set[tuple[str, str]] = set()
+        self._rehearsed: set[tuple[str, str]] = set()
         self._rejected: dict[tuple[str, bool], BuildError] = {}
 
     @pytest.hookimpl(tryfirst=True)  # before -k and -m drop some of a test's cases
@@ -63,16 +64,22 @@ class Marking:
             items[:] = kept
 
     @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        """With --twice, a test's first case is run on other inputs first, unreported."""
+        case, options = item.stash.get(_CASE, None), self._config.option
+        if not options.twice or case is None or (case.exercise, case.test) in self._rehearsed:
+            return
+        self._rehearsed.add((case.exercise, case.test))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(options, "seed", getattr(options, "seed", 0) + 1, raising=False)
+            runtestprotocol(item, log=False, nextitem=nextitem)
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> None:
         """Runs just before pytest's own call of the test."""
-        if (case := item.stash.get(_CASE, None)) is None:
-            return
         # A failed build is not cached, and each further case would wait for the same error.
-        if error := self._rejected.get(_build_of(item)):
+        if _CASE in item.stash and (error := self._rejected.get(_build_of(item))):
             raise error.with_traceback(None)
-        if self._config.getoption("--twice") and (case.exercise, case.test) not in self._called:
-            self._called.add((case.exercise, case.test))
-            item.runtest()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

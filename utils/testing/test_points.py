@@ -111,6 +111,19 @@ def test_twice_catches_what_is_right_only_once(run):
     run(source, "--twice").assert_outcomes(failed=1)
 
 
+def test_twice_gives_each_run_its_own_fixtures(run):
+    source = """
+        import pytest
+        @pytest.fixture
+        def calls(): return []
+        @pytest.mark.exercise("honest", points=1)
+        def test_honest(calls):
+            calls.append(1)
+            assert calls == [1]
+    """
+    run(source, "--twice").assert_outcomes(passed=1)
+
+
 def test_a_rejected_source_is_not_built_again_for_each_case(run):
     source = """
         import pytest

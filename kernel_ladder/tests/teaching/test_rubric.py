@@ -131,7 +131,7 @@ def policy_from(tmp_path, data):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_points_file_from_any_editor(tmp_path, encoding):
-    text = "[points]\r\nadd = 7.5  # easy\r\n[speed_goals]\r\nfast = 2"
+    text = "[points]\r\nadd = 7.5  # easy\r\n[speed_goals]\r\nfast =\N{NO-BREAK SPACE}2"
     assert policy_from(tmp_path, text.encode(encoding)) == Policy({"add": 7.5}, {}, {"fast": 2})
 
 

@@ -1,5 +1,6 @@
 """The starter of the real course, and a student's first hour in it."""
 
+import posixpath
 import re
 import zipfile
 from pathlib import PurePosixPath
@@ -25,7 +26,8 @@ def code_lines(lines):
 
 def runs_of(lines):
     code = code_lines(lines)
-    return set(zip(*(code[start:] for start in range(QUOTED_LINES)), strict=False))
+    runs = zip(*(code[start:] for start in range(QUOTED_LINES)), strict=False)
+    return {run for run in runs if not all(line.endswith(",") for line in run[:-1])}  # a signature
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +51,18 @@ def test_no_solution_is_quoted_anywhere_in_the_starter(starter):
 def test_answer_keys_and_the_tools_own_tests_stay_out(starter):
     unwanted = r"/bank/|^(utils|kernel_ladder)/.*(tests/|test_)|commands/(grade|init)|results"
     assert [n for n in starter if re.search(unwanted, n) and n != "utils/results.py"] == []
+
+
+def test_no_link_leads_to_a_file_that_the_starter_lacks(starter):
+    known = {*starter, *(str(folder) for name in starter for folder in PurePosixPath(name).parents)}
+    broken = [
+        f"{page}: {link}"
+        for page, data in starter.items()
+        if page.endswith(".md") and not page.startswith("kernel_ladder/")
+        for link in re.findall(r"\]\(([\w./-]+)[#)]", data.decode())
+        if posixpath.normpath(posixpath.join(posixpath.dirname(page), link)) not in known
+    ]
+    assert not broken, "\n".join(broken)
 
 
 def test_every_exercise_has_a_placeholder_and_every_python_file_parses(tmp_path):

@@ -47,3 +47,10 @@ def test_its_totals_add_up(row, extra_credit):
         sum(entry.points for entry in entries),
         sum(entry.speed_points for entry in entries),
     ]
+
+
+@pytest.mark.parametrize("exercise", exercises_of(ROOT), ids=lambda exercise: exercise.name)
+def test_every_exercise_has_a_lesson_that_names_it_and_folds_its_hints(exercise):
+    lesson = (ROOT / exercise.lesson(ROOT)).read_text()
+    assert exercise.name in lesson
+    assert "<details>" in lesson
