@@ -59,7 +59,7 @@ def warm_up(device: torch.device) -> None:
 
 
 def _add_swiglu(section: Section, inputs: Sequence[torch.Tensor]) -> None:
-    x, w, v = inputs[:3]
+    x, w, v, b, c = inputs
     (k, h), m = w.shape, x.shape[:-1].numel()
     moved = (m * k + 2 * k * h + m * h) * x.element_size()
     workload = Workload("swiglu", {"M": m, "K": k, "H": h}, x.dtype, x.device, 4 * m * k * h, moved)
@@ -68,7 +68,7 @@ def _add_swiglu(section: Section, inputs: Sequence[torch.Tensor]) -> None:
     def verify(y: torch.Tensor) -> float:
         return compare(y, exact, plain, 4 * k).error
 
-    ours = _each_rung(swiglu_operator.RUNGS, partial(swiglu, *inputs), x)
+    ours = _each_rung(swiglu_operator.RUNGS, partial(swiglu, x, w, v, b, c), x)
     peers: dict[str, Work] = {
         "PyTorch": partial(phase1_baseline.swiglu, *inputs),
         "torch.compile": lambda: _compiled_swiglu()(*inputs),

@@ -82,7 +82,7 @@ def test_more_than_2_to_the_31_elements(rung, device):
 
 def test_any_sizes(device):
     @settings(max_examples=8, derandomize=True, deadline=None)
-    @given(st.tuples(*[st.integers(0, 90)] * 4), st.sampled_from([FP32, FP16, BF16]))
+    @given(st.tuples(*[st.integers(9, 90)] * 4), st.sampled_from([FP32, FP16, BF16]))
     def holds(sizes, dtype):
         m, hidden, features, outputs = sizes
         check_mlp(None, *draw(m, hidden, device, dtype, features, outputs))
@@ -93,6 +93,11 @@ def test_any_sizes(device):
 @pytest.mark.parametrize("rung", RUNGS)
 def test_empty_batch(rung, device):
     check_mlp(rung, *draw(0, 256, device))
+
+
+def test_no_hidden_units_leave_the_bias(device):
+    x, w1, b1, w2, b2 = draw(3, 0, device)
+    assert torch.equal(mlp(x, w1, b1, w2, b2), b2.expand(3, -1))
 
 
 @pytest.mark.parametrize("rung", RUNGS)

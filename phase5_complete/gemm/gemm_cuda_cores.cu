@@ -44,7 +44,7 @@ struct SliceCopy {
 };
 
 template <typename T, int kRuns>
-__global__ void __launch_bounds__(kThreads, LADDER_ARCH >= 80 ? 2 : 1)
+__global__ void __launch_bounds__(kThreads, kRuns == 1 ? 2 : 1)
     cuda_cores_kernel(const T* x,       // [M, K]
                       const T* weight,  // [N, K]
                       T* out,           // [M, N]
