@@ -21,6 +21,7 @@ from utils.build.cache import (
     tool_version,
 )
 from utils.build.errors import BuildError, ToolchainError
+from utils.cards import AMPERE, Card
 from utils.emulator.rewrite import rewrite
 
 HERE = Path(__file__).resolve().parent
@@ -38,15 +39,15 @@ _COMMON_FLAGS = [
 ]
 _RUNTIME_FLAGS = ["-O3", "-fno-stack-protector"]
 _KERNEL_FLAGS = [
-    "-DLADDER_ARCH=80",
     "-gdwarf-4",
     "-g1",
     "-w",
     "-Wno-narrowing",
     "-fwrapv",
+    "-fsigned-char",
     "-fno-math-errno",
     "-fno-threadsafe-statics",
-    "-fsanitize=thread,alignment,integer-divide-by-zero",
+    "-fsanitize=thread,alignment,shift-exponent,integer-divide-by-zero",
     "-fno-sanitize-recover=integer-divide-by-zero",
 ]
 # Both sets keep one hook call for each access in the source, at its full width, so that the two
@@ -59,7 +60,7 @@ _GCC_FLAGS = [
     "-fno-plt",
     "-fno-gnu-unique",
     "-ftrack-macro-expansion=0",
-    "-fsanitize=bounds-strict",
+    "-fsanitize=bounds-strict,object-size",
     "-fno-sanitize-recover=bounds-strict",
     "--param=tsan-instrument-func-entry-exit=0",
     "--param=tsan-distinguish-volatile=1",
@@ -134,9 +135,10 @@ def build_runtime(compiler: Compiler) -> Path:
     return cached_build("the emulator", inputs, _settings(compiler, flags), compile_to)
 
 
-def build_kernels(source: Path, compiler: Compiler, runtime: Path, shared_limit: int) -> Path:
+def build_kernels(source: Path, compiler: Compiler, runtime: Path, card: Card) -> Path:
     flags = [*_COMMON_FLAGS, *_KERNEL_FLAGS, *(_CLANG_FLAGS if compiler.is_clang else _GCC_FLAGS)]
-    flags.append(f"-DLADDER_SHARED_LIMIT={shared_limit}")
+    flags.append(f"-DLADDER_ARCH={min(card.capability, AMPERE)}")
+    flags.append(f"-DLADDER_SHARED_LIMIT={card.shared_memory}")
     search = [f"-I{INCLUDE}", f"-I{CUDA_HEADERS}", "-include", str(INCLUDE / "cuda_runtime.h")]
 
     def compile_to(library: Path) -> None:

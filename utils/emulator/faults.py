@@ -70,7 +70,8 @@ def error_from(report: Report, library: Path) -> BaseException:
     block, thread = (
         (report.block.index(), report.thread.index()) if report.has_thread else (None, None)
     )
-    lines = source_lines(library, report.code)
+    # An instruction may have no line, as in an empty loop. Then the kernel's first will have to do.
+    lines = source_lines(library, report.code) or source_lines(library, report.kernel_code)
     who = f"kernel {kernel}" if kernel else "host code"
     if report.has_thread:
         who += f", block {block}, thread {thread}"

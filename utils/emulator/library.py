@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from utils.build.errors import BuildError
+from utils.build.errors import BuildError, ToolchainError
 from utils.cards import CARDS, Card
 from utils.emulator import build, native
 from utils.emulator.counts import launch_callback
@@ -25,10 +25,10 @@ BLOCK_SHARE = 0.1  # one block may take this much of it
 _one_at_a_time = threading.Lock()  # the runtime's state is global
 
 
-def load(source: Path, card: Card = CARDS["h100"]) -> Library:
+def load(source: Path, card: Card = CARDS["t4"]) -> Library:
     """The library for `source` as it is now, built unless the cache has it.
 
-    `card` sets LADDER_SHARED_LIMIT, by which a kernel may size its tiles.
+    `card` sets LADDER_ARCH and LADDER_SHARED_LIMIT, as it does for nvcc.
     """
     return Library(Path(source).resolve(), card)
 
@@ -38,10 +38,16 @@ class Library:
         compiler = build.find_compiler()
         runtime = build.build_runtime(compiler)
         self.inputs = build.project_inputs(source)
-        self.path = build.build_kernels(source, compiler, runtime, card.shared_memory)
+        self.path = build.build_kernels(source, compiler, runtime, card)
         with _one_at_a_time:
-            self._runtime = ctypes.CDLL(str(runtime))
-            self._kernels = ctypes.CDLL(str(self.path))
+            try:
+                self._runtime = ctypes.CDLL(str(runtime))
+                self._kernels = ctypes.CDLL(str(self.path))
+            except OSError as error:
+                raise ToolchainError(
+                    f"This Python cannot load what {compiler.path} built: {error}. If its C++ "
+                    "library is older than the compiler's, name an older compiler in CXX."
+                ) from error
 
     def call(
         self, symbol: str, arguments: bytes, count: int, tensors: Sequence[torch.Tensor], card: Card
@@ -90,7 +96,7 @@ def _region(position: int, tensor: torch.Tensor) -> native.Tensor:
     steps = zip(tensor.shape, tensor.stride(), strict=True)
     elements = 1 + sum((size - 1) * stride for size, stride in steps) if tensor.numel() else 0
     dtype = str(tensor.dtype).removeprefix("torch.")
-    name = f"tensor {position + 1}: {dtype}{list(tensor.shape)}"
+    name = f"the launcher's tensor {position + 1} ({dtype}{list(tensor.shape)})"
     return native.Tensor(tensor.data_ptr(), elements * tensor.element_size(), name.encode())
 
 

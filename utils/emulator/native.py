@@ -34,6 +34,7 @@ class Report(ctypes.Structure):
         ("kernel", c_char_p),
         ("code", c_uint64),
         ("other_code", c_uint64),
+        ("kernel_code", c_uint64),
         ("has_thread", c_bool),
         ("block", Dim3),
         ("thread", Dim3),

@@ -4,6 +4,8 @@
     k<<<grid, block>>>(n)              ->  k(n), launch(grid, block)
     __shared__ float tile[32];         ->  a static array with gaps around it, told to the runtime
     __constant__ float taps[8];        ->  an ordinary variable, told to the runtime
+    return;                            ->  { note_return(); return; }
+    memcpy, memset, exit               ->  the runtime's own
 
 So calling a kernel only binds its arguments, by C++'s own rules, and `launch` then runs the body
 once for each thread. Working after the preprocessor covers headers and macros too.
@@ -26,7 +28,7 @@ _NOT_CODE = re.compile(
 )
 _CONSTRUCT = re.compile(
     r"<<\s*<|\b(?:__global__|__shared__|__device__|__constant__|__managed__|asm|__asm__)\b"
-    r"|\bint(?=\s+main\s*\()"
+    r"|\bint(?=\s+main\s*\()|\breturn(?=\s*;)"
     r"|(?<![\w.>:])(?:(?:::)?std::|::)?(?:memcpy|memmove|memset|exit)(?=\s*\()"
 )
 _ATTRIBUTE = re.compile(r"\b(?:__attribute__|alignas|__launch_bounds__|decltype)\s*\(")
@@ -87,6 +89,9 @@ class _Rewriter:
                 self.shared(*found.span())
             elif word in _SPACES:
                 self.device(*found.span())
+            elif word == "return":
+                self.edits.add((*found.span(), f"{{ {_RUNTIME}note_return(); return"))
+                self.insert(self.statement_end(found.end()), " }")
             elif word == "int":
                 self.insert(found.start(), '__attribute__((visibility("default"))) ')
             elif word in _CHECKED_CALLS:
@@ -155,7 +160,7 @@ class _Rewriter:
                     f"static {_RUNTIME}Shared<{name}_type_> {name}_storage_; "
                     f"static constexpr auto& {name} = {name}_storage_.value; "
                     f"const bool {name}_declared_ = {_RUNTIME}declare_shared("
-                    f'&{name}_storage_.region, &{name}, sizeof({name}), "{name}");'
+                    f'&{name}_storage_.region, &{name}, sizeof({name}), "the shared `{name}`");'
                 )
         self.insert(last, " ".join(additions))
 
@@ -178,7 +183,7 @@ class _Rewriter:
         outline = re.sub(r"=[^,;]*|\{\s*\}(?=\s*[,;])", "", self.outline(start, end))
         declarations = (
             f" static const bool {name}_declared_ = {_RUNTIME}declare_variable("
-            f'&{name}, sizeof({name}), "{name}", {_RUNTIME}Space::{space});'
+            f'&{name}, sizeof({name}), "`{name}`", {_RUNTIME}Space::{space});'
             for name in _DECLARED_NAME.findall(outline)
         )
         self.insert(end, "".join(declarations))

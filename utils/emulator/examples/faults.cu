@@ -171,7 +171,11 @@ __global__ void failed_assertion(float* data) {
 }
 
 __global__ void division_by_zero(float* data) {
-  data[0] = kCount / threadIdx.x;  // FAULT division_by_zero: division-by-zero
+  data[0] = kCount / threadIdx.x;  // FAULT division_by_zero: arithmetic
+}
+
+__global__ void wide_shift(float* data) {
+  data[0] = (1u << threadIdx.x) - 1;  // FAULT wide_shift: arithmetic
 }
 
 // ---- Bugs in host code ----
@@ -266,6 +270,7 @@ const struct {
     KERNEL(endless_loop),
     KERNEL(failed_assertion),
     KERNEL(division_by_zero),
+    KERNEL(wide_shift),
     HOST(host_pointer),
     HOST(use_after_free),
     HOST(host_read),

@@ -14,5 +14,5 @@
 
 #define __CUDACC__ 1
 #define CUDART_VERSION 13000
-#define __CUDA_ARCH__ 800
+#define __CUDA_ARCH__ (10 * LADDER_ARCH)
 #define __trap() ::cuda_emulator::fail_assertion("__trap()")

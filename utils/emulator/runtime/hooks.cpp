@@ -114,11 +114,12 @@ ALIGNED_COPY_HOOK(16)
   EXPORT void __tsan_atomic##bits##_store(T* p, T value, int) { *p = value; }                    \
   EXPORT T __tsan_atomic##bits##_fetch_add(T* p, T value, int) { return (*p += value) - value; } \
   EXPORT T __tsan_atomic##bits##_fetch_sub(T* p, T value, int) { return (*p -= value) + value; }
+EXPORT void __tsan_atomic_thread_fence(int) {}
 ATOMIC_HOOKS(8, uint8_t)
 ATOMIC_HOOKS(32, uint32_t)
 ATOMIC_HOOKS(64, uint64_t)
 
-// ---- The same for -fsanitize=bounds, alignment and integer-divide-by-zero ----
+// ---- The same for the checks that -fsanitize=undefined is made of ----
 
 struct TypeDescriptor {
   uint16_t kind, info;  // for an integer: twice the logarithm of its bits, plus 1 if it is signed
@@ -141,13 +142,29 @@ EXPORT void __ubsan_handle_out_of_bounds_abort(const CheckData* check, uint64_t 
        is_int ? int32_t(index) : (long long)index, check->type->name);
 }
 
+// Either a pointer is misaligned, or g++ knows the object that it points into, and it is outside.
 EXPORT void __ubsan_handle_type_mismatch_v1(const CheckData* check, Address address) {
   if (!running) return;
-  check_alignment(*running, address, size_t(1) << check->log_alignment, check->type->name, CALLER);
+  const size_t alignment = size_t(1) << check->log_alignment;
+  if (address % alignment != 0) {
+    check_alignment(*running, address, alignment, check->type->name, CALLER);
+  } else if (address - running_stack < kStackBytes) {
+    fail("out-of-bounds", {running, CALLER}, "this thread reaches outside a local array");
+  }
+}
+
+EXPORT void __ubsan_handle_alignment_assumption() {}
+
+// A GPU shifts every bit out, and a CPU none.
+EXPORT void __ubsan_handle_shift_out_of_bounds(const CheckData* check) {
+  if (!running) return;
+  fail("arithmetic", {running, CALLER},
+       "a value of type %s is shifted by a negative count, or by all its bits or more",
+       check->type->name);
 }
 
 EXPORT void __ubsan_handle_divrem_overflow_abort() {
-  fail("division-by-zero", {running, CALLER}, "an integer is divided by zero");
+  fail("arithmetic", {running, CALLER}, "an integer is divided by zero");
 }
 
 }  // namespace cuda_emulator

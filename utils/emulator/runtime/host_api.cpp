@@ -23,7 +23,7 @@ cudaError_t last_error;
 
 cudaError_t refuse(cudaError_t error) { return last_error = error; }
 
-cudaError_t allocate(void** pointer, size_t bytes, Space space, const char* name) {
+cudaError_t allocate(void** pointer, size_t bytes, Space space, const char* name, Address code) {
   *pointer = nullptr;
   if (bytes == 0) return cudaSuccess;
   void* padded;
@@ -31,12 +31,12 @@ cudaError_t allocate(void** pointer, size_t bytes, Space space, const char* name
     return refuse(cudaErrorMemoryAllocation);
   }
   *pointer = memset(static_cast<char*>(padded) + kAllocationGap, 0xff, bytes);  // NaN
-  buffers.push_back({Address(*pointer), bytes, space, name, true});
+  buffers.push_back({Address(*pointer), bytes, space, name, code});
   return cudaSuccess;
 }
 
 void release(const Region& region) {
-  if (region.allocated) free(reinterpret_cast<void*>(region.start - kAllocationGap));
+  if (region.allocated_at) free(reinterpret_cast<void*>(region.start - kAllocationGap));
 }
 
 void check_side(const void* pointer, size_t bytes, bool on_device, cudaMemcpyKind kind,
@@ -137,17 +137,17 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
 }
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
-  return allocate(pointer, bytes, Space::kGlobal, "a buffer from cudaMalloc");
+  return allocate(pointer, bytes, Space::kGlobal, "a buffer from cudaMalloc", CALLER);
 }
 
 cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned) {
-  return allocate(pointer, bytes, Space::kManaged, "a managed or pinned buffer");
+  return allocate(pointer, bytes, Space::kManaged, "a managed or pinned buffer", CALLER);
 }
 
 cudaError_t cudaFree(void* pointer) {
   if (!pointer) return cudaSuccess;
   const auto region = std::find_if(buffers.begin(), buffers.end(), [&](const Region& buffer) {
-    return buffer.allocated && buffer.start == Address(pointer);
+    return buffer.allocated_at && buffer.start == Address(pointer);
   });
   if (region == buffers.end()) {
     fail("invalid-call", {nullptr, CALLER},

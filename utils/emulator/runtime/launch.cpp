@@ -9,7 +9,6 @@ namespace {
 constexpr size_t kMostArgumentBytes = 32764;
 
 KernelCall prepared;  // `run` is null if there is none
-const void* prepared_kernel;
 alignas(128) char argument_bytes[kMostArgumentBytes];
 size_t dynamic_bytes;
 

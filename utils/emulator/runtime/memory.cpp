@@ -13,7 +13,8 @@ namespace {
 std::list<Region> variables;  // __device__ and __constant__, and __shared__ outside functions
 std::list<Region> launch_constants;  // the arguments, and the pages of literals read so far
 std::vector<Region*> block_shared;   // what this block has declared
-Region dynamic_region{Address(dynamic_shared.value), 0, Space::kShared, "extern __shared__"};
+Region dynamic_region{Address(dynamic_shared.value), 0, Space::kShared,
+                      "the dynamic shared memory"};
 uint64_t block_number;
 
 // The region that each instruction used last, which is nearly always the one that it uses next.
@@ -59,9 +60,9 @@ bool is_literal(Address address) {
          "null, freed or the host's?",
          action, bytes, size_t(address));
   }
-  fail("out-of-bounds", place, "%s %zu bytes at offset %td of %s`%s`, which has %zu bytes", action,
-       bytes, ptrdiff_t(address - nearest->start),
-       nearest->space == Space::kShared ? "the shared " : "", nearest->name, nearest->bytes);
+  place.other_code = nearest->allocated_at;
+  fail("out-of-bounds", place, "%s %zu bytes at offset %td of %s, which has %zu bytes", action,
+       bytes, ptrdiff_t(address - nearest->start), nearest->name, nearest->bytes);
 }
 
 __attribute__((noinline)) Region* find_region(Thread& thread, Address address, size_t bytes,
@@ -95,8 +96,8 @@ __attribute__((noinline)) void check_host_access(Address address, size_t bytes, 
   for_each_region([&](const Region& region) {
     const bool overlaps = address < region.start + region.bytes && region.start < address + bytes;
     if (overlaps && region.space != Space::kManaged) {
-      fail("host-access", {nullptr, code},
-           "host code %s `%s`, which is device memory. Only kernels and cudaMemcpy can reach it",
+      fail("host-access", {nullptr, code, region.allocated_at},
+           "host code %s %s, which is device memory. Only kernels and cudaMemcpy can reach it",
            verb(access), region.name);
     }
   });
@@ -110,8 +111,7 @@ __attribute__((always_inline)) inline void check_thread_access(Thread& thread, A
   Region& region = *slot;
   if (region.space == Space::kConstant) {
     if (access == Access::kRead) return;
-    fail("out-of-bounds", {&thread, code}, "this thread writes `%s`, which is constant",
-         region.name);
+    fail("out-of-bounds", {&thread, code}, "this thread writes %s, which is constant", region.name);
   }
   if (region.space == Space::kShared) check_race(thread, region, address, bytes, access, code);
   if (settings.on_launch) record_access(thread, region.space, address, bytes, access, code);
@@ -124,7 +124,7 @@ inline void check_alignment(Thread& thread, Address address, size_t alignment, c
   const Region* region = find_device_region(address, 1);
   if (!region) return;
   fail("misaligned", {&thread, code},
-       "%s needs an address that is a multiple of %zu, but byte %zu of `%s` is %zu past one", what,
+       "%s needs an address that is a multiple of %zu, but byte %zu of %s is %zu past one", what,
        alignment, size_t(address - region->start), region->name, size_t(address % alignment));
 }
 
@@ -184,7 +184,7 @@ bool declare_shared(void** slot, const volatile void* start, size_t bytes, const
     const size_t static_bytes = block_shared_bytes - dynamic_region.bytes;
     if (static_bytes > kDefaultSharedBytes) {
       fail("launch", {running, CALLER},
-           "with `%s`, the kernel declares %zu bytes of shared memory. Beyond 48 KiB it must be "
+           "with %s, the kernel declares %zu bytes of shared memory. Beyond 48 KiB it must be "
            "dynamic (extern __shared__)",
            name, static_bytes);
     }

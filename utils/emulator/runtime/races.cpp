@@ -55,8 +55,8 @@ inline bool is_in_flight(const Stamp& write) {
                          : "no __syncthreads() lies between the two";
   unwritten_read.region = nullptr;
   fail("race", {&threads[later.thread()], later.code, earlier.code},
-       "this thread %s byte %zu of the shared `%s`, which thread %s %s, and %s",
-       kDoes[int(later.access())], size_t(address - region.start), region.name,
+       "this thread %s byte %zu of %s, which thread %s %s, and %s", kDoes[int(later.access())],
+       size_t(address - region.start), region.name,
        Coordinates(threads[earlier.thread()].index).text, kDid[int(earlier.access())], lack);
 }
 
@@ -151,7 +151,7 @@ void report_unwritten_read() {
   const SharedAccess read = unwritten_read;
   unwritten_read.region = nullptr;
   fail("uninitialized", {&threads[read.stamp.thread()], read.stamp.code},
-       "this thread reads byte %zu of the shared `%s`, which nothing in this block has written",
+       "this thread reads byte %zu of %s, which nothing in this block has written",
        size_t(read.address - read.region->start), read.region->name);
 }
 

@@ -48,8 +48,8 @@ struct Settings {
 
 struct Report {
   const char* kind;
-  const char* kernel;         // null in host code
-  uint64_t code, other_code;  // offsets into the library, or 0
+  const char* kernel;                      // null in host code
+  uint64_t code, other_code, kernel_code;  // offsets into the library, or 0
   bool has_thread;
   uint3 block, thread;
   char message[512];
@@ -86,6 +86,7 @@ struct Thread {
   const WarpOperation* operation;
   Lanes mask;
   void* operands;
+  bool has_returned;  // from the kernel or a device function, since it last waited
 
   Address polled;  // the address of its latest atomic or volatile accesses, and how many they were
   int polls;
@@ -153,7 +154,7 @@ struct Region {
   size_t bytes;
   Space space;
   const char* name;
-  bool allocated = false;  // by cudaMalloc
+  Address allocated_at = 0;  // the call of cudaMalloc, if that made it
 
   // Shared memory only. One History stands for 2^grain bytes: the narrowest access so far.
   uint64_t declared_at = 0;
@@ -195,7 +196,8 @@ void report_unwritten_read();
 
 inline std::map<const void*, size_t> allowed_shared_bytes;  // by kernel: cudaFuncSetAttribute
 
-inline cudaStream_t torch_stream;  // what a launcher is given; null in a program with a main()
+inline const void* prepared_kernel;  // the function that was called last
+inline cudaStream_t torch_stream;    // what a launcher is given; null in a program with a main()
 
 void check_shared_total(Address declaration);
 void check_nothing_prepared();

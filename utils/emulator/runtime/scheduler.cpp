@@ -140,6 +140,7 @@ void run_block(const KernelCall& call, dim3 shape) {
     thread.id = id;
     thread.index = index;
     thread.polled = thread.recorded = thread.asked_at = 0;
+    thread.has_returned = false;
     thread.copies.clear();
     if (++index.x == shape.x) index.x = 0, ++index.y;
     if (index.y == shape.y) index.y = 0, ++index.z;
@@ -149,7 +150,13 @@ void run_block(const KernelCall& call, dim3 shape) {
   running_stack = 0;
 }
 
-void reach_closing_brace() { warps[running->warp()].finished |= 1u << running->lane(); }
+void return_early() {
+  if (running) running->has_returned = true;
+}
+
+void reach_closing_brace() {
+  if (!running->has_returned) warps[running->warp()].finished |= 1u << running->lane();
+}
 
 Tally sync_block(int line, bool vote) {
   if (!running) fail("invalid-call", {nullptr, CALLER}, "host code calls __syncthreads()");
@@ -157,6 +164,7 @@ Tally sync_block(int line, bool vote) {
   Warp& warp = warps[thread.warp()];
   thread.code = CALLER;
   thread.operation = nullptr;
+  thread.has_returned = false;
   if (!barrier.first) {
     barrier.first = &thread;
     barrier.line = line;
@@ -183,6 +191,7 @@ void gather(const WarpOperation& operation, Lanes mask, void* operands, Address 
   }
   thread.code = code;
   thread.operation = &operation;
+  thread.has_returned = false;
   thread.mask = mask;
   thread.operands = operands;
   warp.ready &= ~self;

@@ -164,6 +164,7 @@ void fail(const char* kind, Place place, const char* format, ...) {
   report.kernel = running_name;
   report.code = library_offset(place.code);
   report.other_code = library_offset(place.other_code);
+  if (running) report.kernel_code = library_offset(Address(prepared_kernel) + 1);
   report.has_thread = place.thread != nullptr;
   if (place.thread) report.block = blockIdx, report.thread = place.thread->index;
   va_list values;

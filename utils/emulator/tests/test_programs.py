@@ -70,6 +70,32 @@ def test_what_cannot_be_built_is_named(compiler, tmp_path, text, complaint):
         emulator.load(written(tmp_path, text))
 
 
+@pytest.mark.parametrize("compiler", ["g++"], indirect=True)
+def test_a_local_array_is_guarded_behind_a_pointer(compiler, tmp_path):
+    text = """
+        __device__ void clear(int* values, int i) { values[i] = 0; }
+        __global__ void k(int* out) { int a[4] = {}; clear(a, threadIdx.x); *out = a[0]; }
+        int main() { int* out; cudaMalloc(&out, 4); k<<<1, 5>>>(out); }"""
+    with pytest.raises(emulator.KernelFault, match="local array") as caught:
+        emulator.load(written(tmp_path, text)).run_main([], T4)
+    assert (caught.value.line, caught.value.thread) == (2, (4, 0, 0))
+
+
+@pytest.mark.parametrize("loop", ["while (true) {}", "while (true) __syncthreads();"])
+def test_a_loop_that_touches_no_memory_is_stopped(compiler, tmp_path, monkeypatch, loop):
+    monkeypatch.setenv("LADDER_EMULATOR_SECONDS", "0.5")
+    text = f"\n__global__ void k() {{ {loop} }} int main() {{ k<<<1, 64>>>(); }}"
+    with pytest.raises(emulator.KernelFault, match="endless") as caught:
+        emulator.load(written(tmp_path, text)).run_main([], T4)
+    assert caught.value.line == 2
+
+
+def test_a_tiled_matmul_is_right_and_loads_a_sixteenth():
+    with emulator.counting() as launches:
+        assert emulator.load(PROGRAM.with_name("matmul.cu")).run_main(["64"], T4) == 0
+    assert launches[0].global_load_bytes == 2 * 64**3 * 4 // 16
+
+
 def test_a_stack_overflow_is_a_fault(tmp_path):
     text = """
         __device__ int deep(int n) { volatile int pad[64] = {n}; return deep(n + 1) + pad[0]; }

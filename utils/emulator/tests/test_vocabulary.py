@@ -96,7 +96,14 @@ def test_every_way_to_declare_memory(device):
     assert out.tolist() == [list(range(31, -1, -1))] * 12
 
 
-INNOCENT_KERNELS = ["early return", "shrinking masks", "common flag", "spin", "loose struct"]
+INNOCENT_KERNELS = [
+    "early return",
+    "guarded shuffle",
+    "shrinking masks",
+    "common flag",
+    "spin",
+    "loose struct",
+]
 
 
 @pytest.mark.parametrize("name", INNOCENT_KERNELS)

@@ -157,7 +157,7 @@ void declarations(View<float> out, cudaStream_t stream) {
 
 // ---- Code that a hasty checker would take for a fault. Each leaves the sum of x in `out`. ----
 
-__global__ void early_return_kernel(const float* x, int count, float* out) {
+__device__ void sum_and_leave(const float* x, int count, float* out) {
   __shared__ float values[128];
   if (threadIdx.x >= count) return;
   values[threadIdx.x] = x[threadIdx.x];
@@ -166,6 +166,24 @@ __global__ void early_return_kernel(const float* x, int count, float* out) {
   float sum = 0;
   for (int i = threadIdx.x; i < count; i += 16) sum += values[i];
   for (int step = 8; step > 0; step /= 2) sum += __shfl_down_sync(kFullWarp, sum, step);
+  if (threadIdx.x == 0) *out = sum;
+}
+
+__global__ void early_return_kernel(const float* x, int count, float* out) {
+  if (threadIdx.x >= 100) return;
+  sum_and_leave(x, count, out);
+}
+
+// Lanes fetch from others that have gone, but do not use what they get.
+__global__ void guarded_shuffle_kernel(const float* x, int count, float* out) {
+  constexpr int kLanes = 5;
+  if (threadIdx.x >= kLanes) return;
+  float sum = 0;
+  for (int i = threadIdx.x; i < count; i += kLanes) sum += x[i];
+  for (int step = 16; step > 0; step /= 2) {
+    const float other = __shfl_down_sync(kFullWarp, sum, step);
+    if (threadIdx.x + step < kLanes) sum += other;
+  }
   if (threadIdx.x == 0) *out = sum;
 }
 
@@ -223,9 +241,9 @@ __global__ void loose_struct_kernel(const float* x, int count, float* out) {
 }
 
 void innocent(int which, const float* x, int count, float* out, cudaStream_t stream) {
-  void (*kernels[])(const float*, int, float*) = {early_return_kernel, shrinking_masks_kernel,
-                                                  common_flag_kernel, spin_kernel,
-                                                  loose_struct_kernel};
+  void (*kernels[])(const float*, int, float*) = {
+      early_return_kernel, guarded_shuffle_kernel, shrinking_masks_kernel, common_flag_kernel,
+      spin_kernel,         loose_struct_kernel};
   check(cudaMemsetAsync(out, 0, sizeof(float), stream));
   launch_overlapped(kernels[which], 1, 128, 0, stream, x, count, out);
 }
@@ -233,6 +251,6 @@ void innocent(int which, const float* x, int count, float* out, cudaStream_t str
 LADDER_BIND(indices)
 LADDER_BIND(warp)
 LADDER_BIND(atomics)
-LADDER_BIND_HALVES(halves)
+LADDER_BIND_AS(halves, &halves<half>, &halves<bfloat16>)
 LADDER_BIND(declarations)
 LADDER_BIND(innocent)

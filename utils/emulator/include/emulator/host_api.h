@@ -122,19 +122,20 @@ inline cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned = 0) 
 }
 
 template <typename T>
-cudaError_t cudaMalloc(T** pointer, size_t bytes) {
+EMULATOR_INLINE cudaError_t cudaMalloc(T** pointer, size_t bytes) {
   return cudaMalloc((void**)pointer, bytes);
 }
 template <typename T>
-cudaError_t cudaMallocManaged(T** pointer, size_t bytes, unsigned = 0) {
+EMULATOR_INLINE cudaError_t cudaMallocManaged(T** pointer, size_t bytes, unsigned = 0) {
   return cudaMallocManaged((void**)pointer, bytes);
 }
 template <typename T>
-cudaError_t cudaMallocAsync(T** pointer, size_t bytes, cudaStream_t) {
+EMULATOR_INLINE cudaError_t cudaMallocAsync(T** pointer, size_t bytes, cudaStream_t) {
   return cudaMalloc(pointer, bytes);
 }
 template <typename T>
-cudaError_t cudaMallocPitch(T** pointer, size_t* pitch, size_t row_bytes, size_t rows) {
+EMULATOR_INLINE cudaError_t cudaMallocPitch(T** pointer, size_t* pitch, size_t row_bytes,
+                                            size_t rows) {
   *pitch = (row_bytes + 511) / 512 * 512;
   return cudaMalloc(pointer, *pitch * rows);
 }

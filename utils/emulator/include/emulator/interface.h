@@ -37,6 +37,7 @@ struct KernelCall {
 
 void prepare(const KernelCall& call);
 void launch(dim3 grid, dim3 block, size_t shared_bytes = 0, cudaStream_t stream = nullptr);
+void return_early();
 void reach_closing_brace();
 [[noreturn]] void fail_assertion(const char* condition);
 [[noreturn]] void exit_program(int status);

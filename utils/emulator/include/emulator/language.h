@@ -35,6 +35,11 @@ EMULATOR_INLINE void bind_kernel(const char* name, const void* caller, unsigned 
   prepare({name, run_thread<Body>, &body, sizeof(body), max_threads, caller});
 }
 
+// Tells a thread that leaves on purpose from one that an `if` has led past a barrier.
+EMULATOR_INLINE constexpr void note_return() {
+  if (!__builtin_is_constant_evaluated()) return_early();
+}
+
 constexpr unsigned launch_bounds(unsigned max_threads = 0, unsigned = 0, unsigned = 0) {
   return max_threads;
 }
