@@ -63,7 +63,7 @@ class Contenders:
         return torch.randint(self.size.vocabulary, shape, device=self.device)
 
     def peers(self, ids: torch.Tensor, with_compiled: bool) -> dict[str, Work]:
-        peers = {
+        peers: dict[str, Work] = {
             FP32: partial(self.fp32, ids),
             FP16: partial(self.fp16, ids),
             GRAPH: _as_graph(self.fp16, ids),
