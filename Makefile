@@ -34,8 +34,9 @@ format: $(READY)-to-lint
 	"$(BIN)/clang-format" -i $(CUDA_SOURCES)
 
 $(READY): requirements.txt pyproject.toml
-	test -x "$(BIN)/pip" || "$(PYTHON)" -m venv "$(VENV)"
-	"$(BIN)/python" -m pip -qq show torch || "$(BIN)/python" -m pip install "$(TORCH)" \
+	@echo "Setting up $(VENV). This happens once."
+	@test -x "$(BIN)/pip" || "$(PYTHON)" -m venv "$(VENV)"
+	@"$(BIN)/python" -m pip -qq show torch || "$(BIN)/python" -m pip install "$(TORCH)" \
 		|| echo "There is no $(TORCH) for this Python, so pip will choose a release."
 	"$(BIN)/python" -m pip install --quiet --requirement requirements.txt
 	"$(BIN)/python" -m pip install --quiet --no-deps --editable .

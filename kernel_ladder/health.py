@@ -53,6 +53,8 @@ def examine() -> Iterator[Finding]:
         state = f"lacks {', '.join(lacking)}" if lacking else ", ".join(packages.values())
         yield Finding(purpose, state, f"{_PIP} {' '.join(lacking)}" if lacking else None, False)
     if sys.platform == "linux":
+        triton = importlib.util.find_spec("triton")
+        yield _program("Triton", "triton" if triton else None, f"{_PIP} triton")
         addr2line = shutil.which("addr2line") or shutil.which("llvm-addr2line")
         yield _program("Lines of faults", addr2line, _system_install("binutils"))
         yield _program("Grading sandbox", shutil.which("bwrap"), _system_install("bubblewrap"))

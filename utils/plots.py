@@ -164,7 +164,7 @@ def counted_traffic(points: Sequence[Point], title: str) -> Figure:
         plain_log_ticks(intensity.xaxis, most_decades=2)
     intensity.set_xlabel("intensity, FLOPs for each byte")
     intensity.tick_params(left=False)
-    intensity.grid(axis="both")
+    intensity.grid(axis="x")
     return figure
 
 

@@ -43,6 +43,15 @@ class Results:
         return self.created.partition("T")[0]
 
     @property
+    def checked(self) -> int:
+        """How many outputs were compared with FP64. One that failed left no record."""
+        return sum(each.error is not None for section in self.sections for each in section.records)
+
+    @property
+    def targets(self) -> list[Target]:
+        return [target for section in self.sections for target in section.targets]
+
+    @property
     def ceilings(self) -> dict[str, float] | None:
         """The card's measured peaks: bytes_per_second, fp32_flops and fp16_flops."""
         found = (section.data.get("ceilings") for section in self.sections)

@@ -15,6 +15,7 @@ from utils.plot_style import (
     finish_bars,
     finish_log_log,
     label_lengths,
+    legend_below,
     new_figure,
     note,
     styled,
@@ -62,6 +63,30 @@ def _breakdown(groups: Mapping[str, Mapping[str, float]]) -> Figure:
 
 
 @styled()
+def _by_batch(times: Mapping[str, Mapping[str, float]]) -> Figure:
+    """`times` has each variant's ms by batch size. The first variant is the baseline."""
+    baseline, base = next(iter(times.items()))
+    panels: dict[str, Callable[[str, float], float]] = {
+        "latency, ms": lambda batch, ms: ms,
+        f"speed-up over {baseline}": lambda batch, ms: base[batch] / ms,
+        "thousand images a second": lambda batch, ms: int(batch) / ms,
+    }
+    peers = [name for name in times if name.startswith(baseline)]
+    ours = sorted(set(times) - set(peers), key=lambda name: (sum(times[name].values()), name))
+    colours = variant_colours(ours, peers)
+    figure = new_figure(4.0, "By batch size")
+    for axes, (title, value) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+        for (name, series), marker in zip(times.items(), itertools.cycle(MARKERS)):
+            values = [value(batch, ms) for batch, ms in series.items()]
+            axes.plot(list(series), values, marker=marker, ms=5, color=colours[name], label=name)
+        axes.set(xlabel="batch size", ylim=(0, None))
+        axes.set_title(title, fontweight="normal", fontsize=10.5)
+        axes.grid()
+    legend_below(figure, axes.get_lines())
+    return figure
+
+
+@styled()
 def _accuracy(by_timesteps: Mapping[str, float]) -> Figure:
     figure = new_figure(2.8, "Accuracy on the test images")
     axes = figure.add_subplot(xlabel="time steps T", ylabel="% correct")
@@ -103,6 +128,7 @@ _SPIKES = ListedColormap(["#eef1f5", OURS[0]])
 _CHARTS: dict[str, Callable[[Any], Figure]] = {
     "peak_memory": _peak_memory,
     "breakdown": _breakdown,
+    "by_batch": _by_batch,
     "accuracy_by_timesteps": _accuracy,
     "spike_raster": _spike_raster,
 }

@@ -80,6 +80,7 @@ def test_every_kind_of_series_is_drawn(tmp_path):
     records = [each for b in range(1, 24) for each in trial({"B": b}, b * 10**9, mine=b, peer=2)]
     data = {
         "peak_memory": {"fused": {"512": 2**20, "1024": 2**21}},
+        "by_batch": {"PyTorch": {"16": 0.2, "32": 0.3}, "fused": {"16": 0.1, "32": 0.1}},
         "breakdown": {"transfers": {"upload": 0.2}},
         "accuracy_by_timesteps": {"1": 0.8, "2": 0.9},
         "spike_raster": {"timesteps": 4, "layers": {"conv1": [0b1010, 0]}},

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from final.report import chapters
-from final.report.blocks import Block, Heading, Notice, Paragraph
+from final.report.blocks import Block, Folded, Heading, Notice, Paragraph
 from final.report.changes import changes
 from utils.results import Results, load_results
 
@@ -48,8 +48,8 @@ class Account:
         yield Paragraph(f"{verb} on {provenance(self.run)}.")
         yield from chapters.failures(self.run)
         if not self.run.on_gpu:
-            later = " The second part shows the times recorded on a GPU." * bool(self.recorded)
-            yield Notice(f"This run used no GPU, so nothing in it was timed.{later}")
+            later = " Times recorded on a GPU follow its counts." * bool(self.recorded)
+            yield Notice(f"This run used no GPU, so no kernel was timed.{later}")
         if not self.run.sections:
             yield Notice("No section of this run finished.")
         yield from chapters.headlines(self.run)
@@ -59,7 +59,15 @@ class Account:
             yield from changes(self.earlier, self.run)
 
     def own_findings(self) -> Iterator[Block]:
-        yield from findings(self.run)
+        if not self.recorded:
+            yield from findings(self.run)
+            return
+        # In short, so that the reader soon reaches the times.
+        yield from chapters.climb(self.run)
+        yield from chapters.checks(self.run)
+        details = chapters.sections, chapters.errors, chapters.method
+        blocks = [block for chapter in details for block in chapter(self.run)]
+        yield Folded("Every count and error, phase by phase, and this machine", blocks)
 
     def recorded_findings(self) -> Iterator[Block]:
         if self.recorded:

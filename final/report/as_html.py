@@ -29,34 +29,37 @@ class Page:
         return f"<nav>{''.join(links)}</nav>"
 
     def _write(self, block: Block) -> str:
-        match block:
-            case Heading(text, level):
-                self._headings.append(block)
-                return f'<h{level} id="part{len(self._headings)}">{escape(text)}</h{level}>'
-            case Paragraph(text):
-                return f"<p>{_inline(text)}</p>"
-            case Notice(text, detail, alarming):
-                lines = f"<pre>{escape(detail)}</pre>" if detail else ""
-                kind = "notice alarming" if alarming else "notice"
-                return f'<div class="{kind}"><p>{_inline(text)}</p>{lines}</div>'
-            case Headlines(figures):
-                tiles = (
-                    f"<li><b>{escape(value)}</b> {escape(text)}</li>" for value, text in figures
-                )
-                return f'<ul class="headlines">{"".join(tiles)}</ul>'
-            case Chart(_, sentence, figure):
-                image = base64.b64encode(render(figure, "svg")).decode()
-                return (
-                    f"<figure><figcaption>{_inline(sentence)}</figcaption>"
-                    f'<div class="wide"><img alt="{escape(figure.get_suptitle())}" '
-                    f'src="data:image/svg+xml;base64,{image}"></div></figure>'
-                )
-            case Folded(summary, blocks):
-                return (
-                    f"<details><summary>{escape(summary)}</summary>{self.write(blocks)}</details>"
-                )
-            case Table():
-                return _table(block)
+        if not isinstance(block, Heading):
+            return _html(block)
+        self._headings.append(block)
+        return f'<a id="part{len(self._headings)}"></a>{_html(block)}'
+
+
+def _html(block: Block) -> str:
+    match block:
+        case Heading(text, level):
+            return f"<h{level}>{escape(text)}</h{level}>"
+        case Paragraph(text):
+            return f"<p>{_inline(text)}</p>"
+        case Notice(text, detail, alarming):
+            lines = f"<pre>{escape(detail)}</pre>" if detail else ""
+            kind = "notice alarming" if alarming else "notice"
+            return f'<div class="{kind}"><p>{_inline(text)}</p>{lines}</div>'
+        case Headlines(figures):
+            tiles = (f"<li><b>{escape(value)}</b> {escape(text)}</li>" for value, text in figures)
+            return f'<ul class="headlines">{"".join(tiles)}</ul>'
+        case Chart(_, sentence, figure):
+            image = base64.b64encode(render(figure, "svg")).decode()
+            return (
+                f"<figure><figcaption>{_inline(sentence)}</figcaption>"
+                f'<div class="wide"><img alt="{escape(figure.get_suptitle())}" '
+                f'src="data:image/svg+xml;base64,{image}"></div></figure>'
+            )
+        case Folded(summary, blocks):
+            inside = "\n".join(map(_html, blocks))
+            return f"<details><summary>{escape(summary)}</summary>{inside}</details>"
+        case Table():
+            return _table(block)
 
 
 def _inline(text: str) -> str:

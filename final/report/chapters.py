@@ -54,7 +54,7 @@ def headlines(results: Results) -> Iterator[Block]:
                 if over_usual := comparison.mean_speedup_over(usual):
                     caption += f"; {ratio(over_usual)} over {usual}"
                 figures.append((ratio(over_strongest), caption))
-    if targets := [target for section in results.sections for target in section.targets]:
+    if targets := results.targets:
         figures.append((f"{sum(each.met for each in targets)} of {len(targets)}", "targets met"))
     if figures:
         yield Headlines(figures)
@@ -98,7 +98,7 @@ def roofline(results: Results) -> Iterator[Block]:
 
 
 def targets(results: Results) -> Iterator[Block]:
-    every = [target for section in results.sections for target in section.targets]
+    every = results.targets
     met = [target for target in every if target.met]
     missed = [target for target in every if not target.met]
     if not every:
@@ -115,6 +115,17 @@ def sections(results: Results) -> Iterator[Block]:
     yield from _under(heading, parts)
 
 
+def checks(results: Results) -> Iterator[Block]:
+    """The whole of a run in a few sentences."""
+    yield Paragraph(
+        f"**{count(results.checked, 'output')} in {count(len(results.sections), 'section')} "
+        "passed their check against FP64.**"
+    )
+    for section in results.sections:
+        if "accuracy_by_timesteps" in section.data:
+            yield Paragraph(f"{section.title}: {' '.join(section.notes)}")
+
+
 def errors(results: Results) -> Iterator[Block]:
     worst: dict[tuple[str, str], dict[str, float]] = {}
     for section in results.sections:
@@ -124,11 +135,10 @@ def errors(results: Results) -> Iterator[Block]:
                 by_dtype[record.dtype] = max(by_dtype.get(record.dtype, 0.0), record.error)
     if not worst:
         return
-    checked = sum(each.error is not None for part in results.sections for each in part.records)
     dtypes = sorted({dtype for by_dtype in worst.values() for dtype in by_dtype}, reverse=True)
     yield Heading("Errors" if results.on_gpu else "Errors on the emulator")
     yield Paragraph(
-        f"{count(checked, 'output')} passed a check before being measured. A kernel may differ "
+        f"{count(results.checked, 'output')} passed a check first. A kernel may differ "
         "from FP64 by twice as much as plain PyTorch does in the same precision, plus a few units "
         "in the last place; in FP32 that floor grows with the square root of the sum's length. "
         "The table has the largest absolute difference over all shapes and rungs, so it grows "

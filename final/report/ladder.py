@@ -22,7 +22,7 @@ from utils.plot_style import (
 )
 from utils.records import Record
 from utils.results import Results
-from utils.tables import figure, ratio, size
+from utils.tables import Table, figure, ratio, size
 
 TIMED_SHAPE = {"B": 4, "H": 8, "N": 2048, "D": 64}
 COUNTED_SHAPE = {"B": 1, "H": 1, "N": 128, "D": 64}
@@ -100,10 +100,24 @@ def timed_climb(results: Results) -> Iterator[Block]:
     yield Chart("ladder", sentence, _ladder(steps, results.device))
 
 
+def table(results: Results) -> Table | None:
+    """The timed climb, for a terminal."""
+    steps = sorted(steps_of(results), key=lambda step: -step.ms) if results.on_gpu else []
+    base = next((step for step in steps if step.ours), None)
+    if base is None:
+        return None
+    rows = [
+        [step.label, figure(step.ms), figure(step.record.tflops), ratio(base.ms / step.ms)]
+        for step in steps
+    ]
+    return Table(f"attention, {_shape_text(base)}", ["rung", "ms", "TFLOP/s", "speed-up"], rows)
+
+
 def counted_climb(results: Results) -> Iterator[Block]:
     steps = [step for step in steps_of(results) if step.ours and traffic(step.record)]
     if not steps:
         return
+    steps.sort(key=lambda step: (step.phase, -traffic(step.record)))
     first, least = steps[0], min(steps, key=lambda step: traffic(step.record))
     sentence = (
         f"For one small attention, the threads of {_named(first)} ask global memory for "

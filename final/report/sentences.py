@@ -33,6 +33,7 @@ def about_series(key: str, data: Any) -> str:
     writers: dict[str, Callable[[Any], str]] = {
         "peak_memory": _about_memory,
         "breakdown": _about_parts,
+        "by_batch": _about_batches,
         "accuracy_by_timesteps": _about_accuracy,
         "spike_raster": _about_spikes,
     }
@@ -126,6 +127,20 @@ def _about_parts(groups: Mapping[str, Mapping[str, float]]) -> str:
         part = max(parts, key=parts.__getitem__)
         said.append(f"{part} takes {parts[part] / sum(parts.values()):.0%} of `{group}`")
     return f"With each part timed alone, {listing(said)}."
+
+
+def _about_batches(times: Mapping[str, Mapping[str, float]]) -> str:
+    baseline, base = next(iter(times.items()))
+
+    def at(batch: str) -> str:
+        ms, name = min((series[batch], name) for name, series in times.items() if batch in series)
+        return (
+            f"At a batch of {batch} the fastest is `{name}`: {figure(ms)} ms, "
+            f"{1e3 * int(batch) / ms:,.0f} images a second, **{ratio(base[batch] / ms)}** "
+            f"the speed of `{baseline}`."
+        )
+
+    return " ".join(map(at, dict.fromkeys([min(base, key=int), max(base, key=int)])))
 
 
 def _about_accuracy(by_timesteps: Mapping[str, float]) -> str:

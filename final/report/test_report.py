@@ -79,6 +79,11 @@ def test_the_climb_is_told_from_the_data(gpu_run):
     ]
 
 
+def test_the_terminal_gets_the_climb_as_a_table(gpu_run, emulator_run):
+    assert ladder.table(gpu_run).rows[-2] == ["phase 5: wmma, FP16", "0.500", "20.0", "40.0x"]
+    assert ladder.table(emulator_run) is None
+
+
 def test_a_loss_is_told_and_a_floor_is_no_rival():
     times = {64: (1.0, 4.0), 128: (2.0, 1.0)}
     records = [
@@ -90,6 +95,20 @@ def test_a_loss_is_told_and_a_floor_is_no_rival():
     assert "up to 10.0 TFLOP/s, 100% of the measured roof" in sentence
     assert "**1.41x** the speed of `B`" in sentence
     assert "faster on 1 of the 2; at worst ours has 0.50x the speed of `B`, at N=128." in sentence
+
+
+@pytest.mark.parametrize(
+    ("key", "data", "words"),
+    [
+        ("peak_memory", {"a": {"512": 1, "1024": 2**21}}, "N = 1,024 one call allocates 2.00 MiB"),
+        ("breakdown", {"fused": {"conv": 3.0, "fc": 1.0}}, "conv takes 75% of `fused`"),
+        ("by_batch", {"P": {"8": 4.0}, "a": {"8": 2.0}}, "4,000 images a second, **2.00x**"),
+        ("accuracy_by_timesteps", {"2": 0.8, "4": 0.9, "16": 0.85}, "best at T = 4, with **90.00%"),
+        ("spike_raster", {"timesteps": 4, "layers": {"fc": [0b1011, 0]}}, "38% in fc"),
+    ],
+)
+def test_each_series_has_its_sentence(key, data, words):
+    assert words in sentences.about_series(key, data)
 
 
 def test_missed_targets_come_first(gpu_run):
@@ -130,6 +149,7 @@ def test_recorded_times_are_labelled_and_stand_in_only_for_the_emulator(
     assert list(Account.of(tmp_path).recorded_findings()) == []
 
     save_results(gpu_run, account.RECORDED)
+    assert "2 outputs in 2 sections passed" in text_of(Account.of(tmp_path).own_findings())
     recorded = Account.of(tmp_path).recorded_findings()
     assert next(recorded) == Heading("Recorded on the Test card", level=1)
     assert "the Test card, commit `abc1234`, 2030-01-02" in next(recorded).text

@@ -1,9 +1,12 @@
 """`ladder run`: the whole course on this machine, from the build to the report."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 
 def run(
@@ -41,19 +44,33 @@ def run(
         console.print(f"Interrupted. The sections that finished are in {out}.", soft_wrap=True)
         raise
 
-    console.rule("Summary", align="left")
-    checked = sum(each.error is not None for part in results.sections for each in part.records)
-    console.print(
-        f"{len(results.sections)} of {len(scripts)} sections ran, "
-        f"and {checked} outputs passed their check."
-    )
-    if targets := [target for section in results.sections for target in section.targets]:
-        console.print(f"{sum(target.met for target in targets)} of {len(targets)} targets are met.")
-    for failure in results.failures:
-        console.print(f"Failed: {failure.name}", style="red")
-    console.print(f"Results: {out / 'results.json'}", soft_wrap=True)
+    _summarise(out / "results.json", len(scripts), console)
     with console.status("Drawing"):
         for section in results.sections:
             save_plots(section, out / section.name, results.ceilings)
     write_report(out / "results.json", None, out / "report.html", console)
     raise typer.Exit(1 if results.failures else 0)
+
+
+def _summarise(path: Path, sections: int, console: "Console") -> None:
+    from final.report import ladder
+    from final.report.account import Account
+    from utils.tables import print_table
+
+    account = Account.of(path)
+    results, recorded = account.run, account.recorded
+    console.rule("Summary", align="left")
+    if recorded:
+        where = f"{recorded.device}, commit {recorded.commit}, {recorded.date}"
+        console.print(f"Recorded on the {where}, and not measured here:", style="yellow")
+    if climb := ladder.table(recorded or results):
+        print_table(climb, console)
+    console.print(
+        f"{len(results.sections)} of {sections} sections ran here, "
+        f"and {results.checked} outputs passed their check."
+    )
+    if targets := results.targets:
+        console.print(f"{sum(target.met for target in targets)} of {len(targets)} targets are met.")
+    for failure in results.failures:
+        console.print(f"Failed: {failure.name}", style="red")
+    console.print(f"Results: {path}", soft_wrap=True)

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # Topics that are not named here follow their phase's others, in alphabetical order.
-_TOPIC_ORDER = ("flash_attention", "gemm", "feed_forward", "norms", "activations", "transformer")
+_TOPIC_ORDER = (
+    *("flash_attention", "gemm", "feed_forward", "norms", "activations"),
+    *("transformer", "snn", "cnn", "cifar"),
+)
 
 
 @dataclass(frozen=True)
