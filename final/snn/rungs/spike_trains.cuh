@@ -35,20 +35,17 @@ __device__ __forceinline__ WeightFragment load_fragment(const half* matrix, int 
   return ladder::bit_cast<WeightFragment>(fragments[tile * ladder::kWarpSize + lane]);
 }
 
-// All but a T4, which the emulator tells from the others by its shared memory alone.
-constexpr bool kHasWideMma = LADDER_ARCH >= 80 && LADDER_SHARED_LIMIT > 64 * 1024;
-
-// sums[16 x 8] += weights[16 x 8] spikes[8 x 8], by one warp, to FP32's accuracy.
-// With r = lane / 4 and p = 2 * (lane % 4), a lane gives the spikes (p, r) and (p + 1, r), and
+// sums[16 x 8] += weights[16 x 8] inputs[8 x 8], by one warp, to FP32's accuracy.
+// With r = lane / 4 and p = 2 * (lane % 4), a lane gives the inputs (p, r) and (p + 1, r), and
 // holds the sums (r, p), (r, p + 1), (r + 8, p) and (r + 8, p + 1).
 __device__ __forceinline__ void add_product(float (&sums)[4], const WeightFragment& weights,
-                                            uint32_t spikes) {
-  if constexpr (kHasWideMma) {  // both parts at once: [high low] times the spikes twice over
+                                            uint32_t inputs) {
+  if constexpr (LADDER_ARCH >= 80) {  // both parts at once: [high low] times the inputs twice over
     const uint32_t both[4] = {weights.high[0], weights.high[1], weights.low[0], weights.low[1]};
-    ladder::mma_16x8x16<half>(sums, both, spikes, spikes);
+    ladder::mma_16x8x16<half>(sums, both, inputs, inputs);
   } else {
-    ladder::mma_16x8x8(sums, weights.high[0], weights.high[1], spikes);
-    ladder::mma_16x8x8(sums, weights.low[0], weights.low[1], spikes);
+    ladder::mma_16x8x8(sums, weights.high[0], weights.high[1], inputs);
+    ladder::mma_16x8x8(sums, weights.low[0], weights.low[1], inputs);
   }
 }
 
