@@ -1,9 +1,9 @@
 // The three fully connected layers and the choice of class, for all time steps in one launch.
 //
 // A block owns 16 images, and a warp 16 neurons of a layer. A layer takes all its steps before the
-// next begins, four at a time, so a weight that is fetched serves 64 products. fc3 has no neurons:
-// its sum over time is one product with the spike counts. An image takes 0.08 T MFLOP and moves 1
-// KB.
+// next begins, four at a time, so a weight that is fetched serves 64 products. fc3 has no neurons,
+// and its sum over time is one product with the spike counts. An image takes 0.08 T MFLOP and
+// moves 1 KB.
 #include "spike_trains.cuh"
 
 using namespace ladder;
@@ -18,9 +18,8 @@ constexpr int kWarps = ceil_div(kFc1Neurons, 16), kThreads = kWarps * kWarpSize;
 // A row holds one image's trains. Eight words of padding move each row to other banks.
 constexpr int kWideRow = kFeatures + 8, kNarrowRow = 16 * kWarps + 8;
 
-// Runs neurons 16 * warp to 16 * warp + 15 of a layer through all the steps, for the block's
-// images. Its weights are fragments, and its neurons are padded with silent ones to a multiple
-// of 16.
+// Runs neurons 16 * warp to 16 * warp + 15 of a layer through all steps, for the block's images.
+// The weights are fragments, padded with silent neurons to a multiple of 16.
 template <int kInputs, int kInputRow, int kOutputRow>
 __device__ __forceinline__ void run_neurons(Layer<half> layer,
                                             const Train (&inputs)[kImagesPerBlock][kInputRow],
@@ -77,8 +76,7 @@ __device__ __forceinline__ void run_neurons(Layer<half> layer,
 // One logit of one image, from fc2's trains. fc3's weights are [84, 10], outputs last.
 __device__ __forceinline__ float logit(Layer<float> fc3, const Train* trains, int output,
                                        int timesteps) {
-  // BEGIN SOLUTION snn_bitwise_fc: The sum of fc3's output over all steps, without a loop over
-  // them.
+  // BEGIN SOLUTION snn_bitwise_fc: fc3's output summed over the steps, with no loop over them.
   float sum = timesteps * fc3.bias[output];
 #pragma unroll 12
   for (int i = 0; i < kFc2Neurons; ++i)

@@ -149,10 +149,9 @@ __device__ __forceinline__ void run_conv1(const Shared& shared, const half* pixe
 // Fills `features`, [16][4][4], from conv1's `trains`. Called by a whole warp.
 __device__ __forceinline__ void run_conv2(const Shared& shared, const Train* trains,
                                           Train* features, int timesteps, int lane) {
-  // BEGIN SOLUTION snn_bitwise_conv: Keep one accumulator tile (16 channels x 8 columns) for each
-  // of
-  //   the 8 output rows, through all the steps. In a step, add the bias and the products of the 20
-  //   weight tiles, then fire, reset and set the step's bit in the pooled trains.
+  // BEGIN SOLUTION snn_bitwise_conv: Give each of the 8 output rows one accumulator (16 channels x
+  //   8 columns), and keep it through all the steps. In a step, add the bias and the products of
+  //   the 20 weight tiles. Then fire, reset, and set the step's bit in the pooled trains.
   const int group = lane / 4, pair = lane % 4;
   const float bias[2] = {shared.conv2_bias[group], shared.conv2_bias[group + 8]};
   float potentials[kConv2Side][4] = {};
