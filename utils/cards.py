@@ -94,6 +94,6 @@ def real_card(device: torch.device) -> Card:
     return Card(
         found.name,
         10 * found.major + found.minor,
-        found.shared_memory_per_block_optin,
+        found.shared_memory_per_block_optin,  # type: ignore[attr-defined, unused-ignore]
         found.multi_processor_count,
     )
