@@ -92,7 +92,8 @@ class Rubric:
             if reason := self._why_not_timed(trial):
                 items.append(Item("speed", trial.points, None, reason))
             else:
-                items.append(trial.item(result.findings if result else {}))
+                correct = not any(item.lost_points for item in items)
+                items.append(trial.item(result.findings if result and correct else {}))
         return Score(exercise.name, tuple(items))
 
     def _cases_of(self, exercise: Exercise) -> list[Case]:

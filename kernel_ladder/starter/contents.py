@@ -21,7 +21,7 @@ _DATA = (".gz", ".safetensors", ".json", "")  # "" is a LICENSE or a NOTICE
 _GENERATED = ("results", "__pycache__")
 
 # The tests of the tools hold kernels of their own, some of them close to an exercise's.
-_TOOL_TESTS = ("tests", "examples", "test_*", "conftest.py")
+_TOOL_TESTS = ("tests", "test_*", "conftest.py")
 # The bank quotes the solutions line by line. `course` is a wheel's copy of them.
 _ANSWER_KEYS = ("bank", "course")
 _INSTRUCTOR_COMMANDS = ("init.py", "grade.py", "autograder.py")

@@ -12,6 +12,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from utils.build.errors import BuildError, NotWrittenYet
+from utils.emulator import KernelFault
 from utils.testing.scores import UNFINISHED, Case, Score, points_text, tally
 
 MAX_MESSAGE = 4000  # characters; a template error can run to megabytes
@@ -49,7 +50,8 @@ class Marking:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._rehearsed: set[tuple[str, str]] = set()
-        self._rejected: dict[tuple[str, bool], BuildError] = {}
+        # Errors that are slow to meet, by the build or the test that is lost to them already.
+        self._foregone: dict[object, Exception] = {}
 
     @pytest.hookimpl(tryfirst=True)  # before -k and -m drop some of a test's cases
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -66,10 +68,10 @@ class Marking:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         """With --twice, a test's first case is run on other inputs first, unreported."""
-        case, options = item.stash.get(_CASE, None), self._config.option
-        if not options.twice or case is None or (case.exercise, case.test) in self._rehearsed:
+        options = self._config.option
+        if not options.twice or _CASE not in item.stash or _test_of(item) in self._rehearsed:
             return
-        self._rehearsed.add((case.exercise, case.test))
+        self._rehearsed.add(_test_of(item))
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(options, "seed", getattr(options, "seed", 0) + 1, raising=False)
             runtestprotocol(item, log=False, nextitem=nextitem)
@@ -77,9 +79,9 @@ class Marking:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> None:
         """Runs just before pytest's own call of the test."""
-        # A failed build is not cached, and each further case would wait for the same error.
-        if _CASE in item.stash and (error := self._rejected.get(_build_of(item))):
-            raise error.with_traceback(None)
+        for key in (_build_of(item), _test_of(item)) if _CASE in item.stash else ():
+            if error := self._foregone.get(key):
+                raise error.with_traceback(None)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -96,7 +98,9 @@ class Marking:
         if case is None or (report.when == "teardown" and report.passed):
             return report
         if isinstance(error, BuildError):
-            self._rejected[_build_of(item)] = error
+            self._foregone[_build_of(item)] = error
+        elif isinstance(error, KernelFault) and error.kind == "endless":
+            self._foregone[_test_of(item)] = error
         if report.when == "call" or not report.passed:
             case = dataclasses.replace(case, outcome=report.outcome, message=message)
         # Plain attributes of a report survive the trip from an xdist worker.
@@ -178,6 +182,10 @@ def _case_of(item: pytest.Item) -> Case | None:
     raise pytest.UsageError(
         f'{item.nodeid}: write its marker as @pytest.mark.exercise("name", points=2).'
     )
+
+
+def _test_of(item: pytest.Item) -> tuple[str, str]:
+    return item.stash[_CASE].exercise, item.stash[_CASE].test
 
 
 def _build_of(item: pytest.Item) -> tuple[str, bool]:

@@ -124,16 +124,18 @@ def test_twice_gives_each_run_its_own_fixtures(run):
     run(source, "--twice").assert_outcomes(passed=1)
 
 
-def test_a_rejected_source_is_not_built_again_for_each_case(run):
-    source = """
+@pytest.mark.parametrize("error", ["BuildError('no ;')", "KernelFault('no end', 'endless')"])
+def test_a_slow_failure_is_not_waited_for_in_each_case(run, error):
+    source = f"""
         import pytest
         from utils.build.errors import BuildError
+        from utils.emulator import KernelFault
         builds = []
         @pytest.mark.exercise("broken", points=1)
         @pytest.mark.parametrize("n", range(3))
         def test_broken(n):
             builds.append(n)
-            raise BuildError("expected ';'")
+            raise {error}
         def test_builds(): assert builds == [0]
     """
     run(source).assert_outcomes(failed=3, passed=1)

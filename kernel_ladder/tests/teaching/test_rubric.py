@@ -67,8 +67,14 @@ def test_what_a_crash_kept_from_running_fails_with_its_reason():
 
 def test_new_points_keep_each_tests_share():
     changed = rubric("t4", points={"add": 5}, speed_points={"add": 8}, speed_goals={"add": 4})
-    run = result(ended(SMALL, "passed"), findings={"ratio": 1.0})
-    assert fraction(changed.score(ADD, run)) == (2 + 2, 5 + 8)
+    assert fraction(changed.score(ADD, result(ended(SMALL, "passed")))) == (2, 5 + 8)
+    run = result(ended(SMALL, "passed"), ended(TAIL, "passed"), findings={"ratio": 1.0})
+    assert fraction(changed.score(ADD, run)) == (5 + 2, 5 + 8)
+
+
+def test_speed_counts_only_if_every_test_passed():
+    run = result(ended(SMALL, "passed"), ended(TAIL, "skipped"), findings={"ratio": 9.0})
+    assert fraction(rubric("t4").score(ADD, run)) == (4, 15)
 
 
 def test_a_task_gets_no_other_exercises_source():

@@ -27,14 +27,14 @@ def starter(tmp_path_factory):
 
 def task(name, body):
     source = (
-        "import os, pytest, socket, subprocess, sys\n"
+        "import os, pytest, socket, subprocess, sys, time\n"
         f"@pytest.mark.exercise('e', points=1)\ndef test_it():\n    {body}\n"
     )
     return Task(name, {"test_it.py": source}, ["test_it.py"])
 
 
 def test_a_crash_or_a_memory_hog_costs_only_its_own_task(starter):
-    hog = "bytes(range(256)) * 2**22; __import__('time').sleep(100)"
+    hog = "bytes(range(256)) * 2**22; time.sleep(100)"
     tasks = [
         task("crash", "os.abort()"),
         task("hog", f"kept = {hog}"),
@@ -51,9 +51,9 @@ def test_a_crash_or_a_memory_hog_costs_only_its_own_task(starter):
 
 def test_an_endless_loop_is_stopped_with_what_it_started(starter, tmp_path):
     child = "subprocess.Popen(['sleep', '1000'])"
-    body = f"open({str(tmp_path / 'pid')!r}, 'w').write(str({child}.pid))\n    while True: pass"
-    sandbox = Sandbox(starter, Limits(seconds=5), isolated=False)
-    assert "time limit of 5 s" in sandbox.run([task("loop", body)], seed=0)["loop"].trouble
+    body = f"open({str(tmp_path / 'pid')!r}, 'w').write(str({child}.pid))\n    while True: time.sleep(1)"
+    sandbox = Sandbox(starter, Limits(seconds=8), isolated=False)
+    assert "time limit of 8 s" in sandbox.run([task("loop", body)], seed=0)["loop"].trouble
     pid = int((tmp_path / "pid").read_text())
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 

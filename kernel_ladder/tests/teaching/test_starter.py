@@ -60,7 +60,8 @@ def test_no_link_leads_to_a_file_that_the_starter_lacks(starter):
         for page, data in starter.items()
         if page.endswith(".md") and not page.startswith("kernel_ladder/")
         for link in re.findall(r"\]\(([\w./-]+)[#)]", data.decode())
-        if posixpath.normpath(posixpath.join(posixpath.dirname(page), link)) not in known
+        if posixpath.normpath(posixpath.join(posixpath.dirname(page), link)).lstrip("/")
+        not in known
     ]
     assert not broken, "\n".join(broken)
 

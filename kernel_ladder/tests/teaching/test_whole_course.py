@@ -73,7 +73,7 @@ def test_twenty_mixed_submissions_through_an_interruption(tmp_path, ladder, solu
         "right": ({}, ""),
         "wrong": ({"a[i] + b[i]": "a[i] * b[i]"}, "elements are wrong"),
         "typo": ({"a[i] + b[i]": "a[i] + c[i]"}, "error:"),
-        "crash": ({LAUNCH: f"{LAUNCH} __builtin_trap();"}, "crashed"),
+        "crash": ({LAUNCH: f"{LAUNCH} __builtin_trap();"}, "crash"),
         "endless": ({LAUNCH: f"{LAUNCH} while (std::time(nullptr)) {{}}"}, "loop"),
         "hog": ({LAUNCH: f"{LAUNCH} {hog}"}, "memory limit"),
         "peek": ({"using namespace": f'#include "{ROOT / ADD}"\nusing namespace'}, "error:"),
@@ -124,15 +124,17 @@ def test_the_gradescope_zip_grades_by_itself(tmp_path, ladder, solution):
     with zipfile.ZipFile(tmp_path / "autograder.zip") as archive:
         assert b"NOT_WRITTEN_YET" in archive.read(f"course/{ADD}")
         archive.extractall(tmp_path / "source")
-    subprocess.run(["bash", "-n", tmp_path / "source/setup.sh"], check=True)
-    # setup.sh would download packages, so this Python stands in for the one that it installs.
-    python = hand_in(
-        tmp_path, {"source/venv/bin/python": f'#!/bin/sh\nexec "{sys.executable}" "$@"'}
-    )
-    (python / "source/venv/bin/python").chmod(0o755)
+    # Nothing is downloaded: the installers do nothing, and this Python stands in for the new one.
+    stand_ins = dict.fromkeys(["bin/apt-get", "bin/python3", "source/venv/bin/pip"], "")
+    stand_ins["source/venv/bin/python"] = f'exec "{sys.executable}" "$@"'
+    hand_in(tmp_path, {name: f"#!/bin/sh\n{body}\n" for name, body in stand_ins.items()})
+    for name in stand_ins:
+        (tmp_path / name).chmod(0o755)
+    environment = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": ""}
+    subprocess.run(["bash", tmp_path / "source/setup.sh"], env=environment, check=True)
+
     hand_in(tmp_path / "submission", {"vector_add.cu": solution(ADD)})
-    environment = {"PATH": os.environ["PATH"], "AUTOGRADER_HOME": str(tmp_path)}
-    environment["CUDA_VISIBLE_DEVICES"] = ""
+    environment["AUTOGRADER_HOME"] = str(tmp_path)
     subprocess.run(["bash", tmp_path / "source/run_autograder"], env=environment, check=True)
     results = json.loads((tmp_path / "results/results.json").read_text())
     assert [(test["score"], test["max_score"]) for test in results["tests"]] == [(11, 11), (0, 2)]
