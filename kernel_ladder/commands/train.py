@@ -117,3 +117,73 @@ def cnn(
         raise typer.Exit(1) from None
     right = MnistCnn.load(out, backend="torch").predict(test_pixels) == test_labels
     typer.echo(f"Test accuracy {right.double().mean():.2%}. The weights are in {out}.")
+
+
+@train.command()
+def cifar(
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            help="cifar-10-binary.tar.gz, or a folder with it or with its .bin files.",
+            show_default="download CIFAR-10, 170 MB",
+        ),
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(help="The folder for the weights and the checkpoint.")
+    ] = Path("results/cifar-weights"),
+    epochs: Annotated[int | None, typer.Option(min=1, show_default="15")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=2**32, show_default="0")] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, help="Of all ranks together.", show_default="128")
+    ] = None,
+    backend: Annotated[
+        str,
+        typer.Option(help="cuda, torch, emulator, or auto: cuda if there is a GPU, else torch."),
+    ] = "auto",
+    rung: Annotated[
+        str | None,
+        typer.Option(
+            help="cudnn_conv_fused_norm, cudnn_nhwc or cudnn_nchw.", show_default="the first"
+        ),
+    ] = None,
+) -> None:
+    """Train the CIFAR-10 network on cuDNN. Under torchrun, the ranks share every batch.
+
+    The same command picks an interrupted run up after its last whole epoch.
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from final.backends import home_device, require_backend, resolve_backend
+    from final.cifar import Recipe, Trainer, load_images, new_engine, ranks
+    from final.cifar.training import WEIGHTS, Diverged
+
+    chosen = {"epochs": epochs, "seed": seed, "batch_size": batch_size}
+    recipe = Recipe(**{name: value for name, value in chosen.items() if value is not None})
+    out.mkdir(parents=True, exist_ok=True)
+    console = Console(stderr=True, highlight=False, soft_wrap=True, markup=False)
+    try:
+        wanted = require_backend(backend)
+        with ranks.joined(use_gpu=home_device(wanted).type == "cuda") as device:
+            console.quiet = ranks.rank() != 0
+            images, test = load_images(data, device)
+            trainer = Trainer(new_engine(recipe, images, wanted, rung), recipe, images, test, out)
+            if trainer.history:
+                console.print(f"Resuming after epoch {len(trainer.history)} of {recipe.epochs}.")
+            with Progress(console=console) as progress:
+                task = progress.add_task(
+                    f"Training on the {resolve_backend(wanted, device)} back end",
+                    total=recipe.epochs * trainer.steps_per_epoch,
+                    completed=len(trainer.history) * trainer.steps_per_epoch,
+                )
+                last = trainer.train(
+                    lambda: progress.advance(task), lambda epoch: console.print(str(epoch))
+                )
+    except (ValueError, Diverged) as error:
+        typer.echo(f"ladder: {error}", err=True)
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt:
+        console.print("Interrupted. Run the same command to go on from the last whole epoch.")
+        raise typer.Exit(INTERRUPTED) from None
+    if not console.quiet:
+        typer.echo(f"Test accuracy {last.test_accuracy:.2%}. The weights are in {out / WEIGHTS}.")

@@ -1,4 +1,4 @@
-"""Image data sets in the IDX format: reading them, finding them on disk, downloading them."""
+"""Image data sets: reading them, finding them on disk, downloading them."""
 
 from utils.data.datasets import FASHION_MNIST, MNIST, Dataset, LabelledImages, open_split
 from utils.data.idx import DataError, IdxFile

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from utils.build.cache import cache_dir
+from utils.data.download import download
 from utils.data.idx import Bytes, DataError, IdxFile
 
 Split = Literal["train", "test"]
 
 IMAGE_SHAPE = (28, 28)
 CLASSES = 10
-DOWNLOAD_TIMEOUT_SECONDS = 30
 
 _FILES = {
     "train": ("train-images-idx3-ubyte", "train-labels-idx1-ubyte"),
@@ -88,7 +87,7 @@ def open_split(dataset: Dataset, split: Split, folder: Path | None = None) -> La
     if folder is None and split == "test":
         folder = dataset.shipped_test_set
     if folder is None:
-        return LabelledImages(*(_download(dataset, f"{name}.gz") for name in _FILES[split]))
+        return LabelledImages(*_download(dataset, split))
     return LabelledImages(*_find(dataset, split, Path(folder).expanduser()))
 
 
@@ -115,21 +114,9 @@ def _find_file(place: Path, name: str) -> Path | None:
     return next((place / each for each in spellings if (place / each).is_file()), None)
 
 
-def _download(dataset: Dataset, name: str) -> Path:
-    mend = f"Or put {dataset.name}'s IDX files into a folder, and pass it as --data."
-    try:
-        import pooch  # here, because nothing else needs it
-    except ImportError:
-        raise DataError(f"Downloading {name} needs pooch: pip install pooch. {mend}") from None
-    url = dataset.url + name
-    try:
-        path = pooch.retrieve(
-            url,
-            dataset.checksums[name],
-            fname=name,
-            path=cache_dir() / "data" / dataset.name,
-            downloader=pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT_SECONDS),
-        )
-    except (OSError, ValueError) as error:  # the network, or the checksum
-        raise DataError(f"Could not download {url}: {error}\nTry again. {mend}") from None
-    return Path(path)
+def _download(dataset: Dataset, split: Split) -> list[Path]:
+    names = [f"{name}.gz" for name in _FILES[split]]
+    mend = f"Or put {dataset.name}'s {' and '.join(names)} into a folder, and pass it as --data."
+    return [
+        download(dataset.url + name, dataset.checksums[name], dataset.name, mend) for name in names
+    ]

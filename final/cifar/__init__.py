@@ -1,0 +1,8 @@
+"""CIFAR-10 trained on cuDNN and our own kernels, without autograd."""
+
+from final.cifar.engine import Images, Recipe
+from final.cifar.network import RUNGS
+from final.cifar.training import Trainer, load_images, new_engine
+from final.cifar.twin import Twin
+
+__all__ = ["RUNGS", "Images", "Recipe", "Trainer", "Twin", "load_images", "new_engine"]
