@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rich import box
 from rich.console import Console
+from rich.segment import Segments
 from rich.table import Table as RichTable
 
 from utils.comparisons import (
@@ -20,6 +22,7 @@ from utils.records import Record, Section, Target
 
 _TRIALS_IN_FULL = 6  # With more, a trial gets one row and a variant one column.
 _WIDTH_OF_A_LOG = 160
+_LONGEST_LABEL = 32  # A longer cell is a sentence.
 NOTHING = "-"
 COUNT_COLUMNS = ("loads", "stores", "sectors / request", "bank conflicts", "barriers", "MMAs")
 
@@ -139,15 +142,28 @@ def new_console() -> Console:
 
 
 def print_table(table: Table, console: Console) -> None:
-    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, column in enumerate(table.columns):
-        drawn.add_column(
-            column, justify="right" if table.is_numeric(index) else "left", overflow="fold"
-        )
+    """In a narrow terminal headers stack and sentences wrap, but no name or figure is broken."""
+    columns = [[row[index] for row in table.rows] for index in range(len(table.columns))]
+    widths = [max(map(len, cells), default=0) for cells in columns]
+    natural = sum(
+        max(len(name), width) + 2 for name, width in zip(table.columns, widths, strict=True)
+    )
+    narrow = natural > console.width
+    drawn = RichTable(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1 - narrow, 0, 0)
+    )
+    least = 0
+    for index, (name, width) in enumerate(zip(table.columns, widths, strict=True)):
+        header = name.replace(" ", "\n") if narrow else name
+        justify: Any = "right" if table.is_numeric(index) else "left"
+        drawn.add_column(header, justify=justify, no_wrap=width <= _LONGEST_LABEL)
+        least += max(min(width, _LONGEST_LABEL), *map(len, header.split("\n"))) + 1
     for row in table.rows:
         drawn.add_row(*row)
     console.print(table.title, style="bold")
-    console.print(drawn, "")
+    options = console.options.update(width=max(console.width, least))
+    console.print(Segments(console.render(drawn, options)), crop=False)
+    console.print()
 
 
 def print_section(section: Section, console: Console) -> None:

@@ -1,11 +1,12 @@
 """Tables and plots: the figures in them, and which ones a section gets."""
 
 import pytest
+from rich.console import Console
 
 from utils.comparisons import comparisons
 from utils.plots import comparison_plots, save_plots
 from utils.records import Record, Section
-from utils.tables import comparison_table, extra_tables, figure, size
+from utils.tables import Table, comparison_table, extra_tables, figure, print_table, size
 
 
 def trial(shape, flops=10**9, **times):
@@ -59,6 +60,16 @@ def test_many_cases_get_a_row_each():
     assert table.title == "op, D=4 FP16 (ms)"
     assert table.rows[3] == ["B=4", "4.00", "2.00", "0.250", "0.50x"]
     assert table.rows[6] == ["B=7", "7.00", "-", "0.143", "-"]
+
+
+@pytest.mark.parametrize("width", [30, 80])
+def test_a_narrow_terminal_breaks_no_name_and_no_figure(width):
+    cells = ["register_blocked", "96.0 KiB", "1,234,567", "a sentence that is long enough " * 3]
+    console = Console(width=width)
+    with console.capture() as printed:
+        print_table(Table("T", ["variant", "global loads", "bank conflicts", ""], [cells]), console)
+    assert all(text in printed.get() for text in (*cells[:3], "conflicts"))
+    assert printed.get().count("enough") == 3
 
 
 def test_a_scripts_own_table_is_formatted():

@@ -1,5 +1,6 @@
 import os
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,7 +9,8 @@ from typer.testing import CliRunner
 import phase1_baseline
 import phase5_complete
 from kernel_ladder.cli import build_app
-from kernel_ladder.evaluation import nsight, problems
+from kernel_ladder.evaluation import modes, nsight, problems
+from kernel_ladder.evaluation.cases_file import Case
 
 ATTENTION = "batch_size: 1; num_heads: 2; seq_len: 40; head_dim: 64; seed: 1\n"
 SWIGLU = "batch_size: 2; seq: 3; in_features: 32; hidden_size: 24; seed: 1\n"
@@ -137,6 +139,16 @@ def test_ncu_without_counters_says_why(fake_ncu, script, reason):
     fake_ncu(script)
     with pytest.raises(nsight.NoCounters, match=reason):
         nsight.read_counters(["program"])
+
+
+def test_ncus_own_output_becomes_a_row_for_each_kernel(fake_ncu):
+    recorded = Path(__file__).with_name("ncu_h100.csv")
+    fake_ncu(f'cp "{recorded}" "$3"')
+    kernels = nsight.read_counters(["program"])
+    large, small = (modes.counters_table(Case(line, {}), kernels).rows for line in (2, 3))
+    figures = ["0.0572", "65%", "35%", "30%", "0%", "49%", "16%"]
+    assert large == [["wgmma_attention_kernel", *figures, "compute"]]
+    assert small[0][-1] == "too few blocks"
 
 
 def test_a_missing_ncu_says_so(tmp_path, monkeypatch):
