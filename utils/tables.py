@@ -64,6 +64,11 @@ def error_text(error: float | None) -> str:
     return NOTHING if error is None else f"{error:.1e}" if error else "0"
 
 
+def tf32_text(records: Iterable[Record]) -> str:
+    allowed = ", ".join(sorted({record.variant for record in records if record.tf32}))
+    return f"TF32 is on for {allowed} only." if allowed else "TF32 is off on both sides."
+
+
 def count_cells(counts: Mapping[str, int]) -> list[str]:
     """The emulator's counts under `COUNT_COLUMNS`. Loads and stores are global memory's."""
     if not counts:
@@ -173,6 +178,8 @@ def print_section(section: Section, console: Console) -> None:
         tables.append(targets_table(section.targets))
     for table in tables:
         print_table(table, console)
+    if any(record.time_ms for record in section.records):
+        console.print(tf32_text(section.records))
     for note in section.notes:
         console.print(note)
     if not tables and not section.notes:

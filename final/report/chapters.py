@@ -5,13 +5,21 @@ from collections.abc import Iterator
 from final.report import ladder, sentences
 from final.report.blocks import Block, Chart, Folded, Heading, Headlines, Notice, Paragraph
 from final.report.sentences import count
-from utils import plots, timing
+from utils import plots
 from utils.comparisons import Comparison, comparisons, precision
 from utils.plot_style import phase_colour
 from utils.records import Section
 from utils.results import Results
 from utils.series_plots import series_plots
-from utils.tables import Table, comparison_table, error_text, extra_tables, ratio, targets_table
+from utils.tables import (
+    Table,
+    comparison_table,
+    error_text,
+    extra_tables,
+    ratio,
+    targets_table,
+    tf32_text,
+)
 
 # The ratios that open the account: (section, operator, what it is, the strongest peer, the usual).
 _HEADLINES = (
@@ -119,7 +127,7 @@ def checks(results: Results) -> Iterator[Block]:
     """The whole of a run in a few sentences."""
     yield Paragraph(
         f"**{count(results.checked, 'output')} in {count(len(results.sections), 'section')} "
-        "passed their check against FP64.**"
+        "passed their check.**"
     )
     for section in results.sections:
         if "accuracy_by_timesteps" in section.data:
@@ -142,7 +150,8 @@ def errors(results: Results) -> Iterator[Block]:
         "from FP64 by twice as much as plain PyTorch does in the same precision, plus a few units "
         "in the last place; in FP32 that floor grows with the square root of the sum's length. "
         "The table has the largest absolute difference over all shapes and rungs, so it grows "
-        "with the size of the outputs. For a classifier it is the share of predictions that differ."
+        "with the size of the outputs. The spiking network's error is the share of its "
+        "predictions that differ, and CIFAR-10's is relative."
     )
     rows = [[*key, *(error_text(by.get(dtype)) for dtype in dtypes)] for key, by in worst.items()]
     yield Table("", ["section", "operator", *map(precision, dtypes)], rows)
@@ -151,16 +160,15 @@ def errors(results: Results) -> Iterator[Block]:
 def method(results: Results) -> Iterator[Block]:
     if results.on_gpu:
         yield Heading("Method and machine")
-        rounded = any(record.tf32 for section in results.sections for record in section.records)
+        records = (record for section in results.sections for record in section.records)
         yield Paragraph(
             "Operators are timed between CUDA events after warm-up, on random data, with the L2 "
             "cache flushed before each call. Models are timed by the host's clock around one "
             "synchronised call. Our kernels and their peers take turns in shuffled order in one "
             "process. A ratio over several cases is their geometric mean. "
-            f"A time is the median of {timing.MIN_SAMPLES} to {timing.MAX_SAMPLES} calls, "
-            "and its spread is their interquartile range. "
-            + ("Some records allow TF32, and say so." if rounded else "TF32 is off on both sides.")
-            + " A floor is a peer that does only part of the work, such as a plain copy."
+            "A time is the median of repeated calls, "
+            f"and its spread is their interquartile range. {tf32_text(records)} "
+            "A floor is a peer that does only part of the work, such as a plain copy."
         )
     else:
         yield Heading("This machine")

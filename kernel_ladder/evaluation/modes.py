@@ -26,6 +26,7 @@ from utils.tables import (
     error_text,
     figure,
     print_table,
+    tf32_text,
 )
 
 
@@ -44,6 +45,8 @@ def benchmark(setup: Setup, cases: Sequence[Case], console: Console) -> bool:
     passed = _passing(setup, cases, console, then=time)
     if setup.device.type != "cuda":
         console.print("There is no GPU to time, so these are the emulator's counts.")
+    elif records:
+        console.print(tf32_text(records))
     for comparison in comparisons(records):
         print_table(comparison_table(comparison), console)
     return len(passed) == len(cases)
