@@ -89,14 +89,14 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   // END SOLUTION
 }
 
-void hidden_layer(const float* x, const float* weight, const float* bias, float* y, int batch,
+void hidden_layer(const float* weight, const float* bias, const float* x, float* y, int batch,
                   cudaStream_t stream) {
   const unsigned blocks = unsigned(ceil_div(batch, kImages)) * kBlocksPerGroup;
   launch_overlapped(hidden_layer_kernel, blocks, kWarps * kWarpSize, 0, stream, x, weight, bias, y,
                     batch);
 }
 
-void output_layer(const float* x, const float* weight, const float* bias, float* y, int batch,
+void output_layer(const float* weight, const float* bias, const float* x, float* y, int batch,
                   cudaStream_t stream) {
   launch_overlapped(output_layer_kernel, ceil_div(batch, kWarps), kWarps * kWarpSize, 0, stream, x,
                     weight, bias, y, batch);

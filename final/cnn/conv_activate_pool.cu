@@ -102,7 +102,7 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 template <int kIn, int kOut, int kSide, typename Activation>
-void conv_activate_pool(const float* x, const float* weight, const float* bias, float* y, int batch,
+void conv_activate_pool(const float* weight, const float* bias, const float* x, float* y, int batch,
                         cudaStream_t stream) {
   const unsigned blocks = unsigned(batch) * Layer<kIn, kOut, kSide>::kBlocksPerImage;
   launch_overlapped(conv_activate_pool_kernel<kIn, kOut, kSide, Activation>, blocks, kThreads, 0,

@@ -6,6 +6,7 @@ import torch
 
 from final.cnn.network import Weights
 from utils.build.launcher import Launcher
+from utils.build.prepared import PreparedLaunch
 from utils.tensors import dense, new_output
 
 HERE = Path(__file__).parent
@@ -24,15 +25,25 @@ STAGES = {
 }
 
 
-def run_layer(layer: str, weights: Weights, x: torch.Tensor) -> torch.Tensor:
-    launcher, shape = STAGES[layer]
-    y = new_output((len(x), *shape), x)
-    if len(x) > 0:
-        launcher(dense(x), weights[f"{layer}.weight"], weights[f"{layer}.bias"], y, len(x))
-    return y
+class FusedLayer:
+    def __init__(self, name: str, weights: Weights) -> None:
+        launcher, self._shape = STAGES[name]
+        weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
+        self._launch = PreparedLaunch(launcher, weight.device, weight, bias)
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        batch = x.shape[0]
+        y = new_output((batch, *self._shape), x)
+        if batch > 0:
+            self._launch(dense(x), y, batch)
+        return y
 
 
-def probabilities(weights: Weights, x: torch.Tensor) -> torch.Tensor:
-    for layer in STAGES:
-        x = run_layer(layer, weights, x)
-    return x
+class FusedNetwork:
+    def __init__(self, weights: Weights) -> None:
+        self._layers = [FusedLayer(name, weights) for name in STAGES]
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        for layer in self._layers:
+            x = layer(x)
+        return x

@@ -1,5 +1,6 @@
 """`MnistCnn`: one set of weights, and a choice of what runs them."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -36,9 +37,9 @@ class MnistCnn:
             name: weights[name].detach().to(self.device, torch.float32, copy=True).contiguous()
             for name in network.SHAPES
         }
-        self._run = partial(fused.probabilities, self.weights)
+        self._run: Callable[[torch.Tensor], torch.Tensor] = fused.FusedNetwork(self.weights)
         if self.backend == "torch":
-            self._run = partial(self._layer_by_layer)
+            self._run = self._layer_by_layer
         elif self.backend == "triton":
             self._run = partial(self._layer_by_layer, swish=triton_ops.swish, gelu=triton_ops.gelu)
         elif not fuse:

@@ -20,7 +20,7 @@ INPUT_SHAPES = {"conv1": (1, 28, 28), "conv2": (16, 14, 14), "fc1": (1568,), "fc
 
 def check_layer(layer, batch, device, shift=0.0):
     def ours(x, weight, bias):
-        return fused.run_layer(layer, {f"{layer}.weight": weight, f"{layer}.bias": bias}, x)
+        return fused.FusedLayer(layer, {f"{layer}.weight": weight, f"{layer}.bias": bias})(x)
 
     weight = torch.randn(network.LAYERS[layer])
     terms = weight[0].numel()

@@ -16,10 +16,10 @@ from final.snn.rungs.layout import (
     outputs_last,
     place,
 )
-from final.snn.rungs.prepared import PreparedLaunch
 from final.snn.rungs.resident import Resident
 from final.snn.weights import LAYERS, Weights
 from utils.build.launcher import Launcher
+from utils.build.prepared import PreparedLaunch
 from utils.tensors import new_output
 
 HERE = Path(__file__).parent
