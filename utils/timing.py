@@ -52,8 +52,16 @@ def time_on_device(
 def time_by_wall_clock(
     work: Mapping[str, Work], seconds_each: float = SECONDS_EACH
 ) -> dict[str, Timing]:
-    """Times models as their user would: the host's clock around one synchronised call."""
-    return _interleave(work, wall_clock_ms, seconds_each)
+    """Times models as their user would: the host's clock around one synchronised call.
+
+    An untimed call comes first, or each variant would pay for the caches that the last one emptied.
+    """
+
+    def sample(call: Work) -> float:
+        call()
+        return wall_clock_ms(call)
+
+    return _interleave(work, sample, seconds_each)
 
 
 def wall_clock_ms(call: Work) -> float:
