@@ -186,7 +186,7 @@ def test_any_shape_and_stride(attend, device, sizes, head_dims, gap, is_causal):
 @pytest.mark.parametrize("rung", FAST_RUNGS)
 @pytest.mark.parametrize("head_dim", [64, 128])
 @pytest.mark.parametrize("is_causal", [False, True])
-@pytest.mark.parametrize(("heads", "length"), [(150, 100), (45, 700), (14, 2200)])
+@pytest.mark.parametrize(("heads", "length"), [(150, 100), (70, 300), (40, 700), (28, 2200)])
 def test_more_tiles_than_multiprocessors(rung, head_dim, is_causal, heads, length, device):
     skip_unless_it_runs(rung, device)
     case = Case("", heads=heads, queries=length, keys=length, is_causal=is_causal)

@@ -15,12 +15,15 @@ void attention_wgmma(Attention<T> problem, cudaStream_t stream) {
   if (problem.head_dim() > 64 || problem.value_dim() > 64) {
     return launch<Plan<T, 128, 2>>(problem, stream);
   }
+  using One = Plan<T, 64, 1>;
+  using Two = Plan<T, 64, 2>;
+  using Four = Plan<T, 64, 4>;
+  // A problem that leaves multiprocessors idle anyway ends soonest in the smallest tiles.
+  if (rounds<One>(problem) == 1) return launch<One>(problem, stream);
   // At D = 64 softmax takes as long as the products, and four consumers hide it better than two:
-  // their tile has twice the queries and takes 1.6 times as long. It pays if it fills the card.
-  using Tall = Plan<T, 64, 4, 64>;
-  using Short = Plan<T, 64, 2>;
-  const bool tall_wins = 1.6f * rounds<Tall>(problem) < rounds<Short>(problem);
-  tall_wins ? launch<Tall>(problem, stream) : launch<Short>(problem, stream);
+  // their tile has twice the queries, and takes 1.6 times as long.
+  if (1.6f * rounds<Four>(problem) < rounds<Two>(problem)) return launch<Four>(problem, stream);
+  launch<Two>(problem, stream);
 }
 
 LADDER_BIND_HALVES(attention_wgmma)

@@ -23,25 +23,24 @@ namespace ladder::hopper_attention {
 // Each can be switched off, to measure what it is worth (wgmma_ablations.cu).
 enum Technique { kPingPong = 1, kOverlap = 2, kPersistent = 4, kLazyRescale = 8, kAll = 15 };
 
-template <typename Element, int kDim, int kConsumerCount, int kKeyCount = 128,
-          int kTechniques = kAll, bool kQRegs = (kConsumerCount == 2),
-          int kStageCount = 256 / kKeyCount>
+template <typename Element, int kDim, int kConsumerCount, int kTechniques = kAll>
 struct Plan {
   using T = Element;
   static constexpr int kHeadDim = kDim;
   static constexpr int kConsumers = kConsumerCount;
   static constexpr int kQueries = 64 * kConsumers;
-  static constexpr int kKeys = kKeyCount;
-  static constexpr int kStages = kStageCount;
+  static constexpr int kKeys = kConsumers <= 2 ? 128 : 64;  // what a consumer's registers hold
+  static constexpr int kStages = 256 / kKeys;
   static constexpr int kThreads = (1 + kConsumers) * kWarpgroupSize;
   static constexpr int kConsumerWarps = 4 * kConsumers;
-  // Two consumers have the registers to hold Q as well, which spares shared memory's bandwidth.
-  static constexpr bool kQueriesInRegisters = kQRegs;
-  static constexpr int kProducerRegisters = kConsumers == 2 ? 40 : 32;
-  static constexpr int kConsumerRegisters = kConsumers <= 2 ? 232 : kConsumers == 3 ? 160 : 112;
+  // Up to two consumers have the registers to hold Q as well, which spares shared memory's
+  // bandwidth.
+  static constexpr bool kQueriesInRegisters = kConsumers <= 2;
+  static constexpr int kProducerRegisters = kConsumers <= 2 ? 40 : 32;
+  static constexpr int kConsumerRegisters = kConsumers <= 2 ? 232 : 112;
 
   __host__ __device__ static constexpr bool uses(Technique technique) {
-    return kTechniques & technique;
+    return (kTechniques & technique) && (technique != kPingPong || kConsumers > 1);
   }
 };
 
@@ -158,7 +157,6 @@ struct Consumer {
   template <bool kScores, bool kValues>
   __device__ __forceinline__ void step(Softmax& softmax, const Tile& tile, int block) {
     if constexpr (kScores) shared.k_handoff[k_at.stage].full.wait(k_at.parity);
-    if constexpr (kValues) shared.v_handoff[v_at.stage].full.wait(v_at.parity);
     await_turn();
     if constexpr (kScores) start_scores();
     if constexpr (kValues) start_values();
@@ -207,6 +205,7 @@ struct Consumer {
   }
 
   __device__ __forceinline__ void start_values() {
+    shared.v_handoff[v_at.stage].full.wait(v_at.parity);
     auto& v = shared.v[v_at.stage];
     const uint64_t v_start = describe_panel(&v, v.kPanelBytes);
     pin_registers(output);

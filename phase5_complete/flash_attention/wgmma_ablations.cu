@@ -7,8 +7,8 @@ using namespace ladder::hopper_attention;
 template <int kTechniques>
 void launch_with(Attention<half> problem, cudaStream_t stream) {
   const bool narrow = problem.head_dim() <= 64 && problem.value_dim() <= 64;
-  narrow ? launch<Plan<half, 64, 4, 64, kTechniques>>(problem, stream)
-         : launch<Plan<half, 128, 2, 128, kTechniques>>(problem, stream);
+  narrow ? launch<Plan<half, 64, 4, kTechniques>>(problem, stream)
+         : launch<Plan<half, 128, 2, kTechniques>>(problem, stream);
 }
 
 LADDER_BIND_AS(producer_and_consumers, &launch_with<0>)
