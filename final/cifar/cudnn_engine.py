@@ -100,9 +100,8 @@ class CudnnEngine:
         with network.fork.aside():  # nine parameters in ten, while the convolutions go on
             self._adam(network.matrices)
         network.backward_blocks()
-        with network.fork.aside():
-            self._adam(network.vectors)
         network.fork.join()
+        self._adam(network.vectors)
         self._adam(network.filters)
         self.steps += 1
 

@@ -39,9 +39,7 @@ class Hidden:
         kernels.activate(product, bias, SLOPE, dropout, self.out.value, *self._shape)
 
     def backward(self, fork: Fork) -> None:
-        kernels.activate_backward(
-            *(self.out.gradient, self.out.value, SLOPE),
-            (DROPOUT, *self.draw),
-            *(self.linear.product.gradient, self.linear.bias.gradient, *self._shape),
-        )
+        out, dropout = self.out, (DROPOUT, *self.draw)
+        gradients = self.linear.product.gradient, self.linear.bias.gradient
+        kernels.activate_backward(out.gradient, out.value, SLOPE, dropout, *gradients, *self._shape)
         self.linear.backward(fork)

@@ -36,7 +36,7 @@ from utils.timing import Timing, Work, wall_clock_ms
 
 TRAINING_IMAGES = 50_000
 TECHNIQUE_STEPS, EMULATED_BATCH = 40, 2
-TIMED_ROUNDS = 3
+MIN_SAMPLES, MAX_SAMPLES, MS_EACH = 2, 7, 500
 SEEDS = (0, 1, 2)
 PUBLISHED_ACCURACY, ALLOWED_SHORTFALL = 79.3, 0.5
 EAGER, COMPILED = "PyTorch", "torch.compile + graph"
@@ -171,11 +171,12 @@ def _measure(
 
 
 def _time_in_rounds(work: Mapping[str, Work]) -> dict[str, Timing]:
-    """A few interleaved samples are enough, since each is many steps, and all are warm."""
+    """Interleaved, with fewer samples of the slow variants: an eager epoch takes seconds."""
     samples: dict[str, list[float]] = {name: [] for name in work}
-    for round_ in range(TIMED_ROUNDS):
+    for round_ in range(MAX_SAMPLES):
         for name in random.Random(round_).sample(list(work), len(work)):
-            samples[name].append(wall_clock_ms(work[name]))
+            if len(samples[name]) < MIN_SAMPLES or sum(samples[name]) < MS_EACH:
+                samples[name].append(wall_clock_ms(work[name]))
     return {name: Timing.of(times) for name, times in samples.items()}
 
 

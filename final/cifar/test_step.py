@@ -35,11 +35,12 @@ def test_the_twin_has_the_published_size():
     assert sum(each.numel() for each in Twin().parameters()) == 1_276_682
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rung", "batch"),
     [
         (DEFAULT_RUNG, 3),
-        *(pytest.param(rung, 128, marks=[pytest.mark.gpu, pytest.mark.slow]) for rung in RUNGS),
+        *(pytest.param(rung, 128, marks=pytest.mark.gpu) for rung in RUNGS),
     ],
 )
 def test_every_layer_agrees_with_the_twin(rung, batch, device):
@@ -65,6 +66,7 @@ def test_a_wrong_layer_is_named(error):
         require_agreement({"conv1 output": 2e-4, "conv2 output": error})
 
 
+@pytest.mark.slow
 def test_a_step_updates_every_parameter_as_adamw_does(device):
     images, recipe = Images.random(4).to(device), Recipe(batch_size=2, weight_decay=0.5)
     engine, twin = CudnnEngine(recipe, images, BEST), Twin()

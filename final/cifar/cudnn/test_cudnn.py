@@ -23,6 +23,7 @@ def test_a_column_major_whcn_array_is_nchw_byte_for_byte():
 
 
 @pytest.mark.gpu
+@pytest.mark.slow
 def test_column_major_bytes_go_to_cudnn_as_they_are(device):
     host, nchw = column_major_images()
     w = torch.randn(8, 3, 3, 3).half()
@@ -53,6 +54,7 @@ def test_each_pass_writes_its_own_tensor(pass_, written, layout, device):
 
 
 @pytest.mark.gpu
+@pytest.mark.slow
 def test_cudnns_refusal_is_passed_on(device):
     x, w, y = (torch.zeros(2, channels, 3, 3).half().to(device) for channels in (8, 5, 7))
     with pytest.raises(cudnn.CudnnError, match=r"CUDNN_STATUS_|no engine"):
