@@ -1,5 +1,4 @@
-// BatchNorm, LeakyReLU and 2 x 2 max-pooling in one kernel: the full-sized results are never
-// stored.
+// BatchNorm, LeakyReLU and 2 x 2 max-pooling in one kernel: nothing of full size is stored.
 //
 // A thread owns eight channels of one pooled pixel. LeakyReLU keeps the order of its inputs, so it
 // is applied to the window's maximum alone. The z that won is kept for the backward pass. An

@@ -1,7 +1,6 @@
 // The backward pass of norm_pool.cu: from the pooled tensor's gradient to z's, weight's and bias's.
 //
-// Let s be the standardized z, and dy the gradient at BatchNorm's output. Over a channel's M
-// pixels,
+// Let s be the standardized z, and dy the gradient at BatchNorm's output. A channel has M pixels.
 //
 //   d_bias = sum(dy)    d_weight = sum(dy s)
 //   dz = weight / deviation * (dy - d_bias / M - s d_weight / M)
@@ -22,8 +21,7 @@ struct Pooled {
 };
 
 // BEGIN SOLUTION cifar_norm_pool_backward: Three kernels: partial sums of dy and dy s, their
-// totals,
-//   and dz. Where a window holds its winner's value twice, only the first pixel gets dy.
+//   totals, and dz. If a window holds its winner's value twice, only the first pixel gets dy.
 constexpr int kPacksEach = 2;
 
 __device__ __forceinline__ float through_leaky_relu(half gradient, float y, float slope) {
