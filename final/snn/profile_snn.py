@@ -203,14 +203,26 @@ def _add_speed_targets(setup: Setup, section: Section, best: SpikingNet, cold_ms
         return Target(f"SNN: {what}", measured, goal, unit, higher_is_better=False)
 
     many = setup.pixels.repeat(10, 1, 1).pin_memory()
+    resident = setup.pixels.to(setup.device)
     times = time_by_wall_clock(
-        {"once": lambda: best.predict(setup.pixels), "tenfold": lambda: best.predict(many)}
+        {
+            "once": lambda: best.predict(setup.pixels),
+            "upload": lambda: resident.copy_(setup.pixels, non_blocking=True),
+        }
+    ) | time_by_wall_clock({"tenfold": lambda: best.predict(many)})
+    section.notes.append(
+        "Taking turns with PyTorch leaves the host's caches cold. Taking turns with the upload "
+        f"alone, which needs {times['upload'].median_ms:.3f} ms, the bitwise rung needs "
+        f"{times['once'].median_ms:.3f} ms."
     )
     growth = times["tenfold"].median_ms / times["once"].median_ms
     warm_ms = next(each.time_ms or 0.0 for each in section.records if each.variant == best.rung)
     section.targets += [
-        at_most("10,000 images, warm", warm_ms, 0.6, "ms"),
-        at_most("10,000 images, warm, the project's goal", warm_ms, 0.3, "ms"),
+        at_most("10,000 images, warm, in turns with the peers", warm_ms, 0.6, "ms"),
+        at_most("the same, against the project's goal", warm_ms, 0.3, "ms"),
+        at_most(
+            "10,000 images, in turns with the upload alone", times["once"].median_ms, 0.3, "ms"
+        ),
         at_most("a new model's first call, allocation included", cold_ms, 15, "ms"),
         at_most("time for 100,000 images over 10,000", growth, 11, "x"),
     ]

@@ -61,7 +61,10 @@ def snn(
                 total=recipe.epochs * trainer.steps_per_epoch,
                 completed=len(trainer.history) * trainer.steps_per_epoch,
             )
-            trainer.train(on_step=lambda: progress.advance(task), on_epoch=console.print)
+            trainer.train(
+                on_step=lambda: progress.advance(task),
+                on_epoch=lambda epoch: console.print(str(epoch)),
+            )
     except KeyboardInterrupt:
         console.print("Interrupted. Run the same command to go on from the last whole epoch.")
         raise typer.Exit(INTERRUPTED) from None

@@ -41,18 +41,24 @@ class Bitwise(Resident):
         fc3 = place(outputs_last(fc3), device)
         self._convolutions = PreparedLaunch(convolutions, device, conv1, conv2, timesteps)
         self._classifier = PreparedLaunch(classifier, device, fc1, fc2, fc3, timesteps)
-        self._on_device = fc3[0]
+        self._features = torch.empty(0, FEATURES, dtype=torch.int32, device=device)
 
     def __call__(self, pixels: torch.Tensor) -> torch.Tensor:
-        if pixels.device == self.device or not pixels.is_pinned():
+        if self.device.type == "cpu" or not pixels.is_pinned():
             return super().__call__(pixels)
-        # Each microsecond before the first launch is one in which the bus stands idle.
-        images, size = pixels.shape[0], self.batch_size
-        features = self.find_features(pixels if images <= size else pixels[:size])
+        # Each microsecond before the first launch is one in which the bus stands idle. So the
+        # buffer between the kernels is kept, which is safe because a call ends by waiting.
+        images = pixels.shape[0]
+        count = min(images, self.batch_size)
+        if self._features.shape[0] < count:
+            self._features = self._features.new_empty(count, FEATURES)
+        self._convolutions(pixels, self._features, count)
         classes = torch.empty(images, dtype=torch.int64, pin_memory=True)
-        self.choose_classes(features, classes)
-        for first in range(size, images, size):
-            self.choose_classes(self.find_features(pixels[first : first + size]), classes[first:])
+        self._classifier(self._features, classes, count)
+        for first in range(count, images, self.batch_size):
+            count = min(images - first, self.batch_size)
+            self._convolutions(pixels[first:], self._features, count)
+            self._classifier(self._features, classes[first:], count)
         torch.cuda.current_stream(self.device).synchronize()
         return classes
 
@@ -64,7 +70,7 @@ class Bitwise(Resident):
     def find_features(self, pixels: torch.Tensor) -> torch.Tensor:
         """conv2's pooled spike trains, int32 [N, 256]."""
         images = pixels.shape[0]
-        features = new_output((images, FEATURES), self._on_device, torch.int32)
+        features = new_output((images, FEATURES), self._features)
         self._convolutions(pixels, features, images)
         return features
 

@@ -36,7 +36,7 @@ __device__ __forceinline__ void run_neurons(Layer<half> layer,
 
   for (int first_step = 0; first_step < timesteps; first_step += kStepsAtOnce) {
     float currents[kStepsAtOnce][kImageTiles][4] = {};
-#pragma unroll 4
+#pragma unroll 16  // many weight loads in flight at once
     for (int tile = 0; tile < kTiles; ++tile) {
       const WeightFragment weights = load_fragment(layer.weight, warp * kTiles + tile, lane);
 #pragma unroll

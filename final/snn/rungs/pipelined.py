@@ -13,7 +13,7 @@ from final.snn.rungs.resident import Classifier, Resident
 from final.snn.weights import Weights
 from utils.data.datasets import IMAGE_SHAPE
 
-CHUNK_IMAGES = 1024
+CHUNK_IMAGES = 2500  # smaller chunks hide more of the upload, but leave a large card half empty
 LANES = 2
 
 ClassifyBatch = Callable[[torch.Tensor], torch.Tensor]
