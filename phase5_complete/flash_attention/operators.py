@@ -103,7 +103,7 @@ def _beyond_fast_path(inputs: AttentionInputs) -> str | None:
         return f"takes head sizes up to {FAST_HEAD_DIM}"
     if mask is not None and (mask.dtype != torch.bool or (mask.shape[2] > 1 and mask.stride(2))):
         return "takes no attn_mask but a bool one that is the same for every query"
-    if not inputs.scale > 0:
+    if not inputs.scale >= torch.finfo(torch.float32).tiny:  # a smaller one reaches it as 0
         return "takes a positive scale"
     return None
 

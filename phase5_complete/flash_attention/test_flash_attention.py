@@ -267,6 +267,7 @@ def test_builds_for_older_cards(card, device):
         ({"rung": "fastest"}, ValueError, "rung must be one of 'wgmma'"),
         ({"rung": "wgmma"}, ValueError, "needs a Hopper GPU"),
         ({"rung": "mma", "scale": -1.0}, ValueError, "positive scale"),
+        ({"rung": "mma", "scale": 1e-50}, ValueError, "positive scale"),
         ({"rung": "mma", "attn_mask": torch.zeros(3).half()}, ValueError, "takes no attn_mask"),
     ],
 )
