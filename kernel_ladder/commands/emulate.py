@@ -35,11 +35,12 @@ def emulate(
     try:
         chosen = card_named(card)
         library = emulator.load(file, chosen)
-        with emulator.counting() if counts else contextlib.nullcontext([]) as launches:
+        with contextlib.ExitStack() as stack:
+            launches = stack.enter_context(emulator.counting()) if counts else []
             status = library.run_main(arguments or [], chosen)
     except (emulator.KernelFault, emulator.TooLarge, ValueError) as error:
         sys.exit(f"ladder: {error}")
-    if counts:
+    if launches:
         _print_counts(launches)
     raise typer.Exit(status)
 

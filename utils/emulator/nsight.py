@@ -27,8 +27,7 @@ METRICS = {
     "global_store_sectors": "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum",
     "global_load_requests": "l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum",
     "global_store_requests": "l1tex__t_requests_pipe_lsu_mem_global_op_st.sum",
-    # The source view's "L1 Wavefronts Shared Excessive". The l1tex__data_bank_conflicts counters
-    # also hold clashes with other warps' traffic, and differ from run to run.
+    # The source view's "L1 Wavefronts Shared Excessive". It depends on the addresses alone.
     "bank_conflicts": "derived__memory_l1_wavefronts_shared_excessive",
 }
 _UNDER_PROFILER = "--launch-only"

@@ -2,8 +2,8 @@
 
 #include "emulator/float16.h"
 
-using __half = cuda_emulator::Float16<cuda_emulator::Format::kHalf>;
-using __half2 = cuda_emulator::Float16Pair<cuda_emulator::Format::kHalf>;
+using __half = EmulatedFloat16<cuda_emulator::Format::kHalf>;
+using __half2 = EmulatedPair<__half>;
 using half = __half;
 using half2 = __half2;
 

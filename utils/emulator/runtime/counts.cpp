@@ -70,7 +70,7 @@ void count_shared(const Instruction& instruction, const Request& request) {
 
 void record_access(const Thread& thread, Space space, Address address, size_t bytes, Access access,
                    Address code) {
-  if (access == Access::kAtomic) return;
+  if (is_atomic(access)) return;
   const bool is_shared = space == Space::kShared, is_load = access == Access::kRead;
   // An odd size takes several instructions: a float3 takes three.
   const size_t width = std::min<size_t>(bytes & -bytes, 16);

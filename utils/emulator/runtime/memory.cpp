@@ -198,10 +198,11 @@ bool declare_variable(const volatile void* start, size_t bytes, const char* name
   return true;
 }
 
-uint64_t begin_atomic(const void* pointer, size_t bytes) {
+uint64_t begin_atomic(const void* pointer, size_t bytes, bool is_exchange) {
   if (!running) fail("invalid-call", {nullptr, CALLER}, "host code calls an atomic function");
   note_poll(Address(pointer));
-  check_access(*running, Address(pointer), bytes, Access::kAtomic, CALLER);
+  check_access(*running, Address(pointer), bytes, is_exchange ? Access::kExchange : Access::kAtomic,
+               CALLER);
   ++counts.atomics;
   uint64_t value = 0;
   memcpy(&value, pointer, bytes);

@@ -1,6 +1,6 @@
 // Finds races in shared memory, and reads of what nothing wrote.
 //
-// A clock ticks at every barrier, and each word remembers its last write and two of its readers.
+// A clock ticks at every barrier, and each word remembers its last write, reads and atomics.
 // Two accesses race if one writes and no barrier that both threads took part in lies between them.
 // That depends on the barriers alone, not on which thread happened to run first.
 #include "runtime.h"
@@ -47,8 +47,8 @@ inline bool is_in_flight(const Stamp& write) {
 }
 
 [[noreturn]] void report_race(const Region& region, Address address, Stamp later, Stamp earlier) {
-  constexpr const char* kDoes[] = {"reads", "writes", "updates", "starts a cp.async to"};
-  constexpr const char* kDid[] = {"read", "wrote", "updated atomically", "is still filling"};
+  constexpr const char* kDoes[] = {"reads", "writes", "starts a cp.async to", "updates", "sets"};
+  constexpr const char* kDid[] = {"read", "wrote", "is still filling", "updated", "set"};
   const char* lack = is_in_flight(earlier) ? "its cp.async has not been committed and waited for"
                      : later.warp() == earlier.warp()
                          ? "no __syncthreads() or __syncwarp() lies between the two"
@@ -69,16 +69,23 @@ void refine(Region& region, int grain) {
   region.grain = grain;
 }
 
-// Of two earlier readers, keeps the one that a later write is less likely to be ordered after.
-inline void add_reader(History& history, const Thread& thread, Stamp stamp) {
-  const Stamp &last = history.read, &other = history.other_read;
+// Of two earlier members, keeps the one that a later access is less likely to be ordered after.
+inline void join(Crowd& crowd, const Thread& thread, Stamp stamp) {
+  const Stamp &last = crowd.last, &other = crowd.other;
   if (last.time() >= block_synced) {
     const bool other_is_foreign = other.time() >= block_synced && other.warp() != thread.warp();
     if (last.warp() != thread.warp() || (!other_is_foreign && !is_ordered(last, thread))) {
-      history.other_read = last;
+      crowd.other = last;
     }
   }
-  history.read = stamp;
+  crowd.last = stamp;
+}
+
+// A member that this thread is not ordered after, or null.
+inline const Stamp* unordered_member(const Crowd& crowd, const Thread& thread) {
+  if (crowd.last.time() < block_synced) return nullptr;
+  if (!is_ordered(crowd.last, thread)) return &crowd.last;
+  return is_ordered(crowd.other, thread) ? nullptr : &crowd.other;
 }
 
 inline History* first_history(Region& region, Address address, size_t bytes) {
@@ -87,41 +94,50 @@ inline History* first_history(Region& region, Address address, size_t bytes) {
   return &region.histories[offset >> region.grain];
 }
 
+// Reads race with writes and atomics, and atomics with writes and reads.
+template <Crowd History::* kOwn, Crowd History::* kRivals>
 __attribute__((always_inline)) inline void check_read(const Thread& thread, Region& region,
                                                       Address address, size_t bytes, Stamp stamp) {
   History* history = first_history(region, address, bytes);
   bool written = false;
   for (const History* end = history + (bytes >> region.grain); history < end; ++history) {
     const Stamp& write = history->write;
-    if (is_in_flight(write) || !is_ordered(write, thread))
-      report_race(region, address, stamp, write);
-    written |= write.time() >= block_began;
-    add_reader(*history, thread, stamp);
+    const Stamp* rival = is_in_flight(write) || !is_ordered(write, thread)
+                             ? &write
+                             : unordered_member(history->*kRivals, thread);
+    if (rival) report_race(region, address, stamp, *rival);
+    written |= write.time() >= block_began || history->atomics.last.time() >= block_began;
+    join(history->*kOwn, thread, stamp);
   }
   // A struct's padding is never written, so one written byte excuses the rest. They hold NaNs.
-  if (!written && !unwritten_read.region) unwritten_read = {&region, address, bytes, stamp};
+  if (!written && !unwritten_read.region && stamp.access() != Access::kExchange) {
+    unwritten_read = {&region, address, bytes, stamp};
+  }
+}
+
+void check_atomic(const Thread& thread, Region& region, Address address, size_t bytes,
+                  Stamp stamp) {
+  settle_twin_write();
+  check_read<&History::atomics, &History::reads>(thread, region, address, bytes, stamp);
 }
 
 void check_write(const Thread& thread, Region& region, Address address, size_t bytes, Stamp stamp) {
   settle_twin_write();
   History* history = first_history(region, address, bytes);
   for (const History* end = history + (bytes >> region.grain); history < end; ++history) {
+    for (const Crowd* crowd : {&history->reads, &history->atomics}) {
+      const Stamp* rival = unordered_member(*crowd, thread);
+      if (rival) report_race(region, address, stamp, *rival);
+    }
     const Stamp& write = history->write;
-    for (const Stamp* read : {&history->read, &history->other_read}) {
-      if (!is_ordered(*read, thread)) report_race(region, address, stamp, *read);
-    }
     if (is_in_flight(write)) report_race(region, address, stamp, write);
-    if (stamp.access() == Access::kAtomic && write.time() < block_began && !unwritten_read.region) {
-      unwritten_read = {&region, address, bytes, stamp};
-    }
-    // After an unordered write that is allowed, the first writer stays on record.
     if (is_ordered(write, thread)) {
       history->write = stamp;
-    } else if (stamp.access() == Access::kWrite && stamp.code == write.code &&
+    } else if (stamp.code == write.code && stamp.access() == Access::kWrite &&
                bytes <= sizeof(twin_write.value)) {
-      twin_write = {{&region, address, bytes, stamp}, write, {}};
+      twin_write = {{&region, address, bytes, stamp}, write, {}};  // the first stays on record
       memcpy(twin_write.value, reinterpret_cast<void*>(address), bytes);
-    } else if (stamp.access() != Access::kAtomic || write.access() != Access::kAtomic) {
+    } else {
       report_race(region, address, stamp, write);
     }
   }
@@ -133,8 +149,11 @@ __attribute__((always_inline)) inline void check_race(Thread& thread, Region& re
                                                       Address address, size_t bytes, Access access,
                                                       Address code) {
   const Stamp stamp(now, access, thread.id, code);
-  if (access == Access::kRead) return check_read(thread, region, address, bytes, stamp);
-  check_write(thread, region, address, bytes, stamp);
+  if (access == Access::kRead) {
+    check_read<&History::reads, &History::atomics>(thread, region, address, bytes, stamp);
+  } else {
+    (is_atomic(access) ? check_atomic : check_write)(thread, region, address, bytes, stamp);
+  }
 }
 
 inline void settle_twin_write() {

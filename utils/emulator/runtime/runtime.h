@@ -127,7 +127,9 @@ void forget_undefined_shuffle();
 
 // ---- Memory (memory.cpp, races.cpp) ----
 
-enum class Access : uint8_t { kRead, kWrite, kAtomic, kAsyncWrite };
+enum class Access : uint8_t { kRead, kWrite, kAsyncWrite, kAtomic, kExchange };
+
+constexpr bool is_atomic(Access access) { return access >= Access::kAtomic; }
 
 // An access to shared memory, as the race detector remembers it.
 struct Stamp {
@@ -136,16 +138,22 @@ struct Stamp {
 
   Stamp() = default;
   Stamp(uint64_t time, Access access, int thread, Address code)
-      : packed(time << 12 | uint64_t(access) << 10 | thread), code(code) {}
+      : packed(time << 13 | uint64_t(access) << 10 | thread), code(code) {}
 
-  uint64_t time() const { return packed >> 12; }
-  Access access() const { return Access(packed >> 10 & 3); }
+  uint64_t time() const { return packed >> 13; }
+  Access access() const { return Access(packed >> 10 & 7); }
   int thread() const { return packed % kMostThreads; }
   int warp() const { return thread() / kWarpSize; }
 };
 
+// Stands for any number of accesses that do not race with each other: the last, and one more.
+struct Crowd {
+  Stamp last, other;
+};
+
 struct History {
-  Stamp write, read, other_read;
+  Stamp write;
+  Crowd reads, atomics;
 };
 
 // A stretch of memory that kernels may use.

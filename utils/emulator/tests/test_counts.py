@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from utils import emulator
+from utils.build.errors import ToolchainError
 from utils.build.launcher import Launcher
 from utils.emulator import nsight
 
@@ -86,7 +87,7 @@ def test_counts_are_within_a_tenth_of_nsight_computes():
         pytest.skip("needs Nsight Compute")
     try:
         rows = nsight.compare(["phase2_naive:naive", "phase3_tiled:shared_tiles"])
-    except nsight.ToolchainError as error:
+    except ToolchainError as error:
         if "ERR_NVGPUCTRPERM" not in str(error):
             raise
         pytest.skip("this user may not read the GPU's counters")

@@ -69,7 +69,8 @@ __global__ void halves_kernel(const float2* x, const Pair* a, const Pair* b, Pai
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= pairs) return;
   out[i] = bit_cast<Pair>(pack_pair<T>(x[i].x, x[i].y));
-  out[pairs + i] = a[i] + b[i];
+  out[pairs + i] = a[i];
+  atomicAdd(&out[pairs + i], b[i]);
   out[2 * pairs + i] = __hmul2(a[i], b[i]);
   out[3 * pairs + i] = __hfma2(a[i], b[i], a[i]);
   out[4 * pairs + i] = __hmax2(a[i], b[i]);
@@ -212,7 +213,7 @@ __global__ void common_flag_kernel(const float* x, int count, float* out) {
 // The first warp waits for the last, so it must give way.
 __global__ void spin_kernel(const float* x, int count, float* out) {
   __shared__ int arrived;
-  if (threadIdx.x == 0) arrived = 0;
+  if (threadIdx.x == 0) atomicExch(&arrived, 0);
   __syncthreads();
   if (threadIdx.x == 127) atomicExch(&arrived, 1);
   if (threadIdx.x > 0) return;

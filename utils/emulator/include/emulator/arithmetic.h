@@ -96,6 +96,12 @@ EMULATOR_INLINE int __ffs(int x) { return __builtin_ffs(x); }
 EMULATOR_INLINE int __ffsll(long long x) { return __builtin_ffsll(x); }
 EMULATOR_INLINE int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 EMULATOR_INLINE int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
+EMULATOR_INLINE unsigned umin(unsigned a, unsigned b) { return min(a, b); }
+EMULATOR_INLINE unsigned umax(unsigned a, unsigned b) { return max(a, b); }
+EMULATOR_INLINE int __mul24(int a, int b) { return (a << 8 >> 8) * (b << 8 >> 8); }
+EMULATOR_INLINE unsigned __umul24(unsigned a, unsigned b) {
+  return (a & 0xffffff) * (b & 0xffffff);
+}
 EMULATOR_INLINE int __mulhi(int a, int b) { return int64_t(a) * b >> 32; }
 EMULATOR_INLINE unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
 

@@ -65,7 +65,6 @@ EMULATOR_INLINE unsigned __match_any_sync(unsigned mask, T value) {
   }
 EMULATOR_ATOMIC(atomicAdd, old + value, )
 EMULATOR_ATOMIC(atomicSub, old - value, )
-EMULATOR_ATOMIC(atomicExch, value, )
 EMULATOR_ATOMIC(atomicAnd, (old & value), )
 EMULATOR_ATOMIC(atomicOr, old | value, )
 EMULATOR_ATOMIC(atomicXor, old ^ value, )
@@ -77,6 +76,15 @@ EMULATOR_ATOMIC(atomicMax, (old > value ? old : value) | 0, )
 EMULATOR_ATOMIC(atomicCAS, (old == expected ? value : old) | 0,
                 cuda_emulator::Converted<T> expected, )
 #undef EMULATOR_ATOMIC
+
+// The only one that may be the first to write a word of shared memory.
+template <typename T>
+EMULATOR_INLINE T atomicExch(T* address, cuda_emulator::Converted<T> value) {
+  using namespace cuda_emulator;
+  const T old = reinterpret<T>(begin_atomic(address, sizeof(T), true));
+  end_atomic(address, sizeof(T), reinterpret<uint64_t>(value));
+  return old;
+}
 
 #define atomicAdd_block atomicAdd
 #define atomicAdd_system atomicAdd

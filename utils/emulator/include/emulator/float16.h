@@ -3,33 +3,33 @@
 
 #include <cuda_runtime.h>
 
-namespace cuda_emulator {
-
-template <Format kFormat>
-struct Float16 {
+// In the global namespace, as CUDA's types are, so that a template anywhere finds their operators.
+template <cuda_emulator::Format kFormat>
+struct EmulatedFloat16 {
   uint16_t bits;
 
-  Float16() = default;
-  EMULATOR_INLINE Float16(float value)
-      : bits(kFormat == Format::kHalf ? float_to_half(value) : float_to_bfloat16(value)) {}
+  EmulatedFloat16() = default;
+  EMULATOR_INLINE EmulatedFloat16(float value) {
+    using namespace cuda_emulator;
+    bits = kFormat == Format::kHalf ? float_to_half(value) : float_to_bfloat16(value);
+  }
   template <typename T, typename = std::enable_if_t<std::is_arithmetic_v<T>>>
-  EMULATOR_INLINE Float16(T value) : Float16(narrow_to_odd(double(value))) {}
+  EMULATOR_INLINE EmulatedFloat16(T value) : EmulatedFloat16(cuda_emulator::narrow_to_odd(value)) {}
 
   EMULATOR_INLINE operator float() const {
+    using namespace cuda_emulator;
     return kFormat == Format::kHalf ? half_to_float(bits)
                                     : reinterpret<float>(uint32_t(bits) << 16);
   }
 };
 
-template <Format kFormat>
-struct alignas(4) Float16Pair {
-  Float16<kFormat> x, y;
+template <typename One>
+struct alignas(4) EmulatedPair {
+  One x, y;
 
-  Float16Pair() = default;
-  EMULATOR_INLINE Float16Pair(Float16<kFormat> x, Float16<kFormat> y) : x(x), y(y) {}
+  EmulatedPair() = default;
+  EMULATOR_INLINE EmulatedPair(One x, One y) : x(x), y(y) {}
 };
-
-}  // namespace cuda_emulator
 
 // `One` is a 16-bit type and `Two` its pair. Templates keep what a kernel does not use from being
 // compiled, but convert no arguments: so these are templates with nothing to deduce.

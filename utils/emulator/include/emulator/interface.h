@@ -66,7 +66,7 @@ void* checked_copy(void* to, const void* from, size_t bytes);
 void* checked_fill(void* to, int value, size_t bytes);
 
 // No other thread runs between the two halves of an atomic operation.
-uint64_t begin_atomic(const void* address, size_t bytes);
+uint64_t begin_atomic(const void* address, size_t bytes, bool is_exchange = false);
 void end_atomic(void* address, size_t bytes, uint64_t value);
 
 void start_async_copy(void* shared, const void* global, size_t bytes, size_t source_bytes);
