@@ -7,21 +7,25 @@ import torch
 
 
 @contextlib.contextmanager
-def recording(device: torch.device) -> Iterator[torch.cuda.CUDAGraph]:
+def recording(device: torch.device | None = None) -> Iterator[torch.cuda.CUDAGraph]:
     """Kernels launched inside do not run. They enter the graph, with the addresses they were given.
 
     Tensors made inside belong to the graph, and keep their addresses for as long as it lives.
     """
     graph = torch.cuda.CUDAGraph()
-    stream = torch.cuda.Stream(device)
     # "thread_local" lets other threads, such as a data loader's, go on using the GPU meanwhile.
-    capture = torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local")
+    capture = torch.cuda.graph(
+        graph, stream=torch.cuda.Stream(device), capture_error_mode="thread_local"
+    )
     with torch.cuda.device(device), capture:
         yield graph
 
 
 class CapturedCall:
-    """`function`, frozen for inputs of one shape. It must have run once, to build its kernels."""
+    """`function`, frozen for inputs of one shape on the current GPU.
+
+    It may take any number of tensors, or none. It must have run once, to build its kernels.
+    """
 
     def __init__(
         self, function: Callable[..., torch.Tensor], examples: Sequence[torch.Tensor]
@@ -29,7 +33,7 @@ class CapturedCall:
         # BEGIN SOLUTION graph_capture: Record one call of `function` with recording(). The examples
         #   are the caller's, who may change or free them, so the graph cannot read those.
         self._inputs = [example.clone() for example in examples]
-        with recording(examples[0].device) as self._graph:
+        with recording() as self._graph:
             self._output = function(*self._inputs)
         # END SOLUTION
 

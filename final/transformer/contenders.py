@@ -72,7 +72,7 @@ class Contenders:
 
 
 def _as_graph(model: Operator, ids: torch.Tensor) -> Work:
-    """A peer's graph takes new ids as ours does. Unlike ours, it is spared the check for moved
+    """A peer's graph takes new ids in each call. Unlike ours, it is spared the check for moved
     weights, and may leave its logits where the next call will overwrite them."""
     model(ids)
     return partial(CapturedCall(model, [ids]).replay, [ids])

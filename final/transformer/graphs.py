@@ -2,16 +2,18 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
 from torch import nn
 
-from final.transformer.capture import CapturedCall
 from final.transformer.snapshot import Snapshot, needs_python
 
 MAX_GRAPHS = 16
+
+# Takes ids and a mask, replays a graph on them, and returns a tensor that the caller may keep.
+Replay = Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor]
 
 
 class GraphCache:
@@ -23,13 +25,13 @@ class GraphCache:
 
     def __init__(self, capacity: int = MAX_GRAPHS) -> None:
         self.capacity = capacity
-        self._calls: OrderedDict[Hashable, CapturedCall] = OrderedDict()
+        self._replays: OrderedDict[Hashable, Replay] = OrderedDict()
         self._snapshot: Snapshot | None = None  # of the model, as all the graphs recorded it
         self._turned_away: Hashable = None
         self._lock = threading.RLock()  # a graph has one set of buffers for all its callers
 
     def __len__(self) -> int:
-        return len(self._calls)
+        return len(self._replays)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copied or pickled model starts without graphs: these read the original's weights."""
@@ -37,43 +39,36 @@ class GraphCache:
 
     def clear(self) -> None:
         with self._lock:
-            self._calls.clear()
+            self._replays.clear()
             self._snapshot = None
 
-    def replay(
-        self,
-        inputs: Sequence[torch.Tensor],
-        finish: Callable[[torch.Tensor], torch.Tensor],
-    ) -> torch.Tensor | None:
-        """`finish` of the graph's output for these inputs, or None if there is no graph for them.
-
-        `finish` must return a new tensor, since the graph will write to its own again.
-        """
-        key = _key(inputs)
+    def replay(self, ids: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor | None:
+        """The result for these inputs, or None if there is no graph for them."""
+        key = _key(ids, mask)
         with self._lock:
-            call = self._calls.get(key)
-            if call is None or _being_captured(inputs[0]):
+            replay = self._replays.get(key)
+            if replay is None or _being_captured(ids):
                 return None
-            # Launch first and check afterwards: the check then costs nothing, since the host would
-            # only be waiting for the GPU. A stale graph does no harm, as the snapshot keeps all
-            # that it reads alive.
-            output = call.replay(inputs)
+            # Launch first and check afterwards, when the host would only be waiting for the GPU.
+            # A stale graph does no harm, as the snapshot keeps all that it reads allocated.
+            result = replay(ids, mask)
             if not self._is_current():
                 self.clear()
                 return None
-            self._calls.move_to_end(key)
-            return finish(output)
+            self._replays.move_to_end(key)
+            return result
 
     def capture(
         self,
         model: nn.Module,
-        inputs: Sequence[torch.Tensor],
-        function: Callable[..., torch.Tensor],
+        ids: torch.Tensor,
+        mask: torch.Tensor | None,
+        record: Callable[[], Replay],
     ) -> None:
-        """Records `function(*inputs)`, which reads `model`'s weights, for later replays."""
-        if self.capacity < 1 or _being_captured(inputs[0]) or needs_python(model):
+        """Keeps what `record()` makes of `model`, if a graph may and should serve these inputs."""
+        if self.capacity < 1 or _being_captured(ids) or needs_python(model):
             return
-        key = _key(inputs)
+        key = _key(ids, mask)
         with self._lock:
             if not self._is_current():
                 self.clear()
@@ -83,21 +78,26 @@ class GraphCache:
                 self._turned_away = key
                 return
             while len(self) >= self.capacity:
-                self._calls.popitem(last=False)
+                self._replays.popitem(last=False)
             # Buffers made in inference mode could not be written outside it.
-            with torch.inference_mode(False), torch.no_grad():
-                self._calls[key] = CapturedCall(function, inputs)
+            with torch.cuda.device_of(ids), torch.inference_mode(False), torch.no_grad():
+                self._replays[key] = record()
 
     def _is_current(self) -> bool:
         return self._snapshot is not None and self._snapshot.still_holds()
 
 
-def _key(inputs: Sequence[torch.Tensor]) -> Hashable:
+def _key(ids: torch.Tensor, mask: torch.Tensor | None) -> Hashable:
     """Calls with one key may share a graph. Two streams may not: they could run it at once."""
-    index = inputs[0].get_device()
-    stream = torch._C._cuda_getCurrentRawStream(index) if index >= 0 else None
-    modes = torch.is_grad_enabled(), torch.is_autocast_enabled("cuda")
-    return stream, modes, *[(tensor.shape, tensor.dtype, tensor.device) for tensor in inputs]
+    gpu = ids.get_device()
+    return (
+        ids.shape,
+        ids.dtype,
+        gpu,
+        None if mask is None else (mask.shape, mask.dtype, mask.device),
+        torch._C._cuda_getCurrentRawStream(gpu) if gpu >= 0 else None,
+        torch.is_autocast_enabled("cuda"),
+    )
 
 
 def _being_captured(tensor: torch.Tensor) -> bool:

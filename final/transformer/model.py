@@ -1,22 +1,20 @@
 """The whole Transformer on our kernels, replayed as a CUDA graph."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 
 import phase5_complete as kernels
 from final.backends import Backend
+from final.transformer.capture import CapturedCall
 from final.transformer.embedding import embed
-from final.transformer.graphs import GraphCache
+from final.transformer.graphs import GraphCache, Replay
 from final.transformer.layers import OptimizedLayerNorm, OptimizedTransformerBlock
 from final.transformer.switch import BackendSwitch
 from phase1_baseline import Transformer
-
-# A result must outlive the next call, and a graph writes to the same addresses every time. Up to
-# this many logits are copied out of the graph. More would take longer to copy than a launch takes,
-# so their projection stays outside the graph and writes straight into a new tensor.
-MAX_COPIED_LOGITS = 4_000_000
+from utils.build.relaunch import Relaunch
 
 
 class OptimizedTransformer(BackendSwitch, Transformer):
@@ -51,42 +49,49 @@ class OptimizedTransformer(BackendSwitch, Transformer):
 
         On a GPU, an id outside the vocabulary turns the logits of its sequence into NaN.
         """
-        inputs = (ids,) if mask is None else (ids, mask)
-        if not all(isinstance(tensor, torch.Tensor) for tensor in inputs):
+        if not isinstance(ids, torch.Tensor) or not (
+            mask is None or isinstance(mask, torch.Tensor)
+        ):
             raise TypeError("ids must be a tensor, and mask a tensor or None.")
-        graphable = ids.is_cuda and not torch.compiler.is_compiling()
+        graphable = ids.is_cuda and not (torch.compiler.is_compiling() or self.needs_gradients())
         # Only inputs that passed the checks below have a graph, so a replay skips them.
-        if graphable and (logits := self.graphs.replay(inputs, self._finish)) is not None:
+        if graphable and (logits := self.graphs.replay(ids, mask)) is not None:
             return logits
 
         if not self.runs_kernels():
             return super().forward(ids, mask)
         self._require_inputs(ids, mask)
-        logits = self._project(self._encode(ids, mask))
-        if graphable and ids.numel() > 0 and not self.needs_gradients():
-            self.graphs.capture(self, inputs, self._graphed_part)
+        x = embed(ids, self.token_embedding.weight, self.position_embedding.weight)
+        logits = kernels.linear(self._encode(x, mask), self.output.weight, self.output.bias)
+        if graphable and ids.numel() > 0:
+            self.graphs.capture(self, ids, mask, partial(self._record, ids, mask))
         return logits
 
-    def _encode(self, ids: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
-        x = self.dropout(embed(ids, self.token_embedding.weight, self.position_embedding.weight))
+    def _encode(self, x: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
+        x = self.dropout(x)
         allowed = None if mask is None else mask.bool()  # once, and not in each block
         for block in self.blocks:
             x = block(x, allowed)
         return self.final_norm(x)
 
-    def _project(self, hidden: torch.Tensor) -> torch.Tensor:
-        return kernels.linear(hidden, self.output.weight, self.output.bias)
+    def _record(self, ids: torch.Tensor, mask: torch.Tensor | None) -> Replay:
+        """A graph of every kernel but the first and the last.
 
-    def _graphed_part(self, ids: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
-        hidden = self._encode(ids, mask)
-        return self._project(hidden) if self._copies_logits(ids) else hidden
+        A graph reads and writes fixed addresses, so ids would have to be copied in, and logits
+        copied out. Launched outside it, the two ends use the caller's own tensors.
+        """
+        tables = self.token_embedding.weight, self.position_embedding.weight
+        first = Relaunch(embed, ids.long(), *tables)
+        x = first(ids.long())
+        masks = [] if mask is None else [mask]
+        middle = CapturedCall(partial(self._encode, x), masks)
+        last = Relaunch(kernels.linear, middle.replay(masks), self.output.weight, self.output.bias)
 
-    def _finish(self, graph_output: torch.Tensor) -> torch.Tensor:
-        copies = self._copies_logits(graph_output)
-        return graph_output.clone() if copies else self._project(graph_output)
+        def replay(ids: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
+            first(ids.long(), out=x)
+            return last(middle.replay([] if mask is None else [mask]))
 
-    def _copies_logits(self, tokens: torch.Tensor) -> bool:
-        return tokens.shape[:2].numel() * self.output.out_features <= MAX_COPIED_LOGITS
+        return replay
 
     def _require_inputs(self, ids: torch.Tensor, mask: torch.Tensor | None) -> None:
         self.require_ids(ids)

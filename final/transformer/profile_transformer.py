@@ -27,13 +27,13 @@ SHAPES = tuple(itertools.product((1, 4, 8), (128, 256, 512)))
 # torch.compile takes seconds for each point, so it runs at three of them.
 COMPILED_SIZE, COMPILED_SHAPES = SIZES[0], ((1, 128), (4, 256), (8, 512))
 EMULATOR_SIZE, EMULATOR_SHAPE = Size(hidden=64, layers=1, ff=128, vocabulary=128), (1, 16)
-SECONDS_EACH, SECONDS_EACH_IF_COMPILED = 0.02, 0.1
+SECONDS_EACH, SECONDS_EACH_IF_COMPILED = 0.012, 0.1
 
 SAME_WORK = (
     f"All variants have the same weights. {FP32} is the baseline with TF32 off; the FP16 peers use "
-    "SDPA, and torch.compile runs in its default mode with static shapes. Each graph first copies "
-    "the ids in. The peers' graphs leave the logits in a buffer that the next call overwrites, "
-    "while ours also checks that no weight has moved, and returns a new tensor."
+    "SDPA, and torch.compile runs in its default mode with static shapes. Every variant takes new "
+    "ids in each call, which the peers' graphs copy in. Those graphs leave the logits in a buffer "
+    "that the next call overwrites; ours returns a new tensor, and checks that no weight has moved."
 )
 
 

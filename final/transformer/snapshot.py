@@ -1,7 +1,6 @@
 """Notices when a model is no longer the one that a CUDA graph recorded."""
 
 from itertools import chain
-from operator import attrgetter
 
 import torch
 from torch import nn
@@ -25,6 +24,7 @@ class Snapshot:
         self._owners = [vars(module) for module in modules for _ in _settings_of(module)]
         self._names = [name for module in modules for name in _settings_of(module)]
         self._weights = list(model.parameters())
+        self._matrices = [weight for weight in self._weights if weight.dim() > 1]
         # Nothing that is held can be freed, so no newcomer can take over its id or its address.
         self._held = layers, [weight.detach() for weight in self._weights]
         self._recorded = self._read()
@@ -37,8 +37,7 @@ class Snapshot:
             *map(id, chain.from_iterable(self._members)),
             *map(dict.get, self._owners, self._names),
             *map(torch.Tensor.data_ptr, self._weights),
-            *map(torch.Tensor.is_contiguous, self._weights),
-            *map(attrgetter("requires_grad"), self._weights),
+            *map(torch.Tensor.is_contiguous, self._matrices),
         ]
 
 

@@ -73,13 +73,17 @@ class Cached:
         self.model = nn.Sequential(*layers).to(device).eval()
         self.cache, self.device = GraphCache(capacity), device
 
+    def record(self, example):
+        call = CapturedCall(self.model, [example])
+        return lambda x, mask: call.replay([x]).clone()
+
     def replays(self, rows=3):
         """Makes one call, checks its result, and says whether a graph served it."""
         x = torch.randn(rows, WIDTH).to(self.device)
-        result = self.cache.replay([x], torch.clone)
+        result = self.cache.replay(x, None)
         if result is None:
             self.model(x)
-            self.cache.capture(self.model, [x], self.model)
+            self.cache.capture(self.model, x, None, lambda: self.record(x))
             return False
         torch.testing.assert_close(result, self.model(x))
         return True

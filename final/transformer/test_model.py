@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from final.backends import home_device, require_backend
-from final.transformer import OptimizedTransformer, model
+from final.transformer import OptimizedTransformer
 from final.transformer.graphs import MAX_GRAPHS
 from phase1_baseline import Transformer
 from utils.build.errors import ToolchainError
@@ -155,16 +155,16 @@ def test_full_size(device, hidden, batch, length):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("copied_logits", [0, model.MAX_COPIED_LOGITS])
+@pytest.mark.parametrize("vocabulary", [VOCABULARY, VOCABULARY + 1])  # an odd one needs padding
 @torch.no_grad()
-def test_results_outlive_later_calls(device, monkeypatch, copied_logits):
-    monkeypatch.setattr(model, "MAX_COPIED_LOGITS", copied_logits)
-    ours = new_model(device)
+def test_results_outlive_later_calls(device, vocabulary):
+    sizes = SMALL | {"vocab_size": vocabulary}
+    ours = new_model(device, sizes=sizes)
     calls = [(random_ids(device), torch.rand(2, 1, 1, LENGTH).to(device) < 0.7) for _ in range(4)]
     results = [ours(ids, mask) for ids, mask in calls]
     assert (ours.backend, len(ours.graphs)) == ("cuda", 1)
     for logits, (ids, mask) in zip(results, calls, strict=True):
-        check_logits(logits, ours, ids, mask)
+        check_logits(logits, ours, ids, mask, sizes)
 
 
 @pytest.mark.gpu
@@ -243,3 +243,15 @@ def test_memory_stops_growing_over_many_shapes(device):
 def test_torch_compile_traces_the_whole_model(device):
     ours, ids = new_model(device), random_ids(device)
     check_logits(torch.compile(ours, backend="aot_eager", fullgraph=True)(ids), ours, ids)
+
+
+@pytest.mark.emulator
+@torch.no_grad()
+def test_the_recorded_call_equals_the_plain_one(graph_device):
+    """What a GPU replays, with the real kernels on the emulator and a stand-in for the graph."""
+    ours = new_model(graph_device)
+    calls = [(random_ids("cpu"), torch.rand(2, 1, 1, LENGTH) < 0.7) for _ in range(2)]
+    replay = ours._record(*calls[0])
+    results = [replay(*call) for call in calls]
+    for call, logits in zip(calls, results, strict=True):
+        assert torch.equal(logits, ours(*call))
