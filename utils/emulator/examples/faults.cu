@@ -2,8 +2,11 @@
 //
 //   ladder emulate utils/emulator/examples/faults.cu missing_barrier
 //
-// A comment `FAULT name: kind` marks the line that the report must blame.
+// The bugs with cp.async need `--card a100`. A FAULT comment marks the line that must be blamed.
 #include <mma.h>
+
+#include <cassert>
+#include <cstdio>
 
 #include <ladder/ptx.cuh>
 

@@ -1,4 +1,5 @@
 // The emulator's yardstick: a tiled matrix product, 256 x 256 x 256 unless a size is given.
+#include <cstdlib>
 #include <vector>
 
 constexpr int kTile = 16;

@@ -38,7 +38,7 @@ __device__ __noinline__ float twice(float x) { return scale * x; }
 extern "C" __global__ void hello(const char*, Point p);
 namespace kernels {
 template <class T, int = 0>
-__launch_bounds__(max(64, 128)) __global__ static void scaled(T* __restrict__ x, int n)
+__launch_bounds__((2 * 64)) __global__ static void scaled(T* __restrict__ x, int n)
 {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i == 0) calls++;
