@@ -1,8 +1,11 @@
 """What a submission's process can and cannot do. Small Python tests stand in for its code."""
 
+import contextlib
 import os
 import socket
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -12,6 +15,7 @@ import rich
 from kernel_ladder.grading.course import Course
 from kernel_ladder.grading.sandbox import Sandbox, why_no_bubblewrap
 from kernel_ladder.grading.tasks import Limits, Task
+from kernel_ladder.grading.worker import run_in_lanes
 from kernel_ladder.roots import own_root
 from utils.testing.scores import parse_cases
 
@@ -49,13 +53,20 @@ def test_a_crash_or_a_memory_hog_costs_only_its_own_task(starter):
     assert results["fine"].passed
 
 
-def test_an_endless_loop_is_stopped_with_what_it_started(starter, tmp_path):
-    child = "subprocess.Popen(['sleep', '1000'])"
-    body = f"open({str(tmp_path / 'pid')!r}, 'w').write(str({child}.pid))\n    while True: time.sleep(1)"
-    sandbox = Sandbox(starter, Limits(seconds=8), isolated=False)
-    assert "time limit of 8 s" in sandbox.run([task("loop", body)], seed=0)["loop"].trouble
-    pid = int((tmp_path / "pid").read_text())
-    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+def test_an_endless_loop_is_stopped_with_what_it_started(tmp_path, monkeypatch):
+    def loop(task, seed):
+        (tmp_path / "pid").write_text(str(subprocess.Popen(["sleep", "1000"]).pid))
+        time.sleep(1000)
+
+    (tmp_path / "course").mkdir()
+    monkeypatch.chdir(tmp_path / "course")
+    limits = Limits(seconds=3, megabytes=2**20)
+    ((_, result),) = run_in_lanes([Task("loop", {}, [])], loop, 0, 1, limits)
+    assert "time limit of 3 s" in result.trouble
+    with contextlib.suppress(psutil.NoSuchProcess):
+        started = psutil.Process(int((tmp_path / "pid").read_text()))
+        psutil.wait_procs([started], timeout=1)
+        assert started.status() == psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.skipif(why_no_bubblewrap() is not None, reason=why_no_bubblewrap() or "")
