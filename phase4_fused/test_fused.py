@@ -111,6 +111,7 @@ def test_wide_heads_go_to_the_plain_kernel(device):
 
 
 @pytest.mark.gpu
+@pytest.mark.slow  # under compute-sanitizer, PyTorch's allocator is off and counts nothing
 @pytest.mark.parametrize("rung", ["plain", "tuned"])
 def test_only_the_output_is_allocated(rung, device):
     q, k, v = torch.randn(3, 1, 2, 1024, 64, device=device)
