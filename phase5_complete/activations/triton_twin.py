@@ -33,7 +33,7 @@ def activate(x: tl.tensor, beta: float, ACTIVATION: tl.constexpr, BITS: tl.const
 def _activation_kernel(
     y: tl.tensor,
     x: tl.tensor,
-    count: int,
+    count: tl.int64,  # Triton takes a plain `int` for 32 bits
     beta: float,
     ACTIVATION: tl.constexpr,
     BITS: tl.constexpr,

@@ -70,7 +70,7 @@ def _add_swiglu(section: Section, inputs: Sequence[torch.Tensor]) -> None:
 
     ours = _each_rung(swiglu_operator.RUNGS, partial(swiglu, x, w, v, b, c), x)
     peers: dict[str, Work] = {
-        "PyTorch": partial(phase1_baseline.swiglu, *inputs),
+        "PyTorch": partial(phase1_baseline.swiglu, x, w, v, b, c),
         "torch.compile": lambda: _compiled_swiglu()(*inputs),
         PRODUCTS: lambda: (x @ w, x @ v),
     }

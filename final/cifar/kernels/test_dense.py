@@ -85,9 +85,9 @@ def test_every_step_and_seed_draws_a_mask_of_its_own(device):
         for more, step in ((0, 0), (0, 0), (0, 1), (1, 0))
     )
     assert first.unique().tolist() == [0, 4] and torch.equal(first, again)
-    assert (first > 0).float().mean() == pytest.approx(1 / 4, abs=0.03)
+    assert (first > 0).float().mean().item() == pytest.approx(1 / 4, abs=0.03)
     for other in (next_step, next_seed, first.roll(1, 0), first.roll(1, 1)):
-        assert (first * other > 0).float().mean() == pytest.approx(1 / 16, abs=0.02)
+        assert (first * other > 0).float().mean().item() == pytest.approx(1 / 16, abs=0.02)
     product, bias = torch.randn(shape).half().to(device), torch.randn(shape[1]).to(device)
     exact = F.leaky_relu(product.double() + bias, SLOPE) * first
     compare(activated(product, bias, (0.75, seed, counter(0, device))), exact, exact.half())
