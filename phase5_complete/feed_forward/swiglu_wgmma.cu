@@ -44,8 +44,7 @@ struct Swiglu {
   // A tile's columns count both products, so its hidden units start at corner.column / 2.
   __device__ __forceinline__ void load(Stage& stage, MBarrier& full, Corner corner, int k) const {
     // BEGIN SOLUTION swiglu_wgmma: Load this block's rows of x. The cluster's first block
-    // multicasts
-    //   the panels of w, the second those of v.
+    //   multicasts the panels of w, the second those of v.
     const int rank = blockIdx.x % 2;
     tma_load(&stage.x, x, full, k, corner.row);
 #pragma unroll

@@ -34,9 +34,8 @@ __global__ void __launch_bounds__(kThreads)
   const Tile tile = order[blockIdx.x];
   const int first_column = blockIdx.y * kSide;
   // BEGIN SOLUTION attention_cuda_cores: Carry your phase 4 kernel over to these arguments:
-  // load_rows
-  //   converts to FP32 and follows the strides, and problem.score() applies the scale and the
-  //   masks.
+  //   load_rows converts to FP32 and follows the strides, problem.score() applies the scale and
+  //   the masks, and Rows::store writes a pack of the output.
   const int first_row = threadIdx.x / kLanesPerRow * kRowsPerThread,
             lane = threadIdx.x % kLanesPerRow;
   float maximum[kRowsPerThread], sum[kRowsPerThread] = {}, output[kRowsPerThread][4] = {};

@@ -11,7 +11,8 @@ template <typename T>
 __global__ void three_passes_kernel(Rows<T> rows) {
   // BEGIN SOLUTION layer_norm_three_passes: Give each row to a warp. Sum the row for its mean, then
   //   its squared distances from the mean for its variance, joining the lanes with warp_sum().
-  //   Read with load_input<1>(), and hand each normalised value to store_output().
+  //   Read with load_input<1>(), and hand each normalised value to store_output(), with its
+  //   column's load_affine<1>().
   const int64_t row = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
   if (row >= rows.count) return;  // a whole warp leaves, so no shuffle misses a lane
   const float origin = origin_of(rows, row);
