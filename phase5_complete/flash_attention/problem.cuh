@@ -59,11 +59,12 @@ class TileOrder {
         tiles_per_head_(ceil_div(problem.queries(), tile_queries)),
         heads_(problem.heads()),
         heads_per_kv_head_(problem.heads() / problem.k.size[1]) {
-    constexpr int kQueriesPerGroup = 48 * 1024;  // their keys and values fill half an H100's L2
+    constexpr int kGroupBytes = 24 << 20;  // of keys and values: half an H100's L2
     const int64_t all_heads = int64_t(problem.batches()) * heads_;
     require(all_heads * tiles_per_head_ < (1 << 30), "attention takes fewer than 2^30 tiles");
     all_heads_ = all_heads;
-    const int fitting = problem.causal ? kQueriesPerGroup / problem.queries() : 1;
+    const int64_t key_bytes = sizeof(T) * (problem.head_dim() + problem.value_dim());
+    const int fitting = problem.causal ? kGroupBytes / (key_bytes * problem.keys()) : 1;
     group_heads_ = ceil_div(all_heads_, ceil_div(all_heads_, fitting > 1 ? fitting : 1));
     groups_ = ceil_div(all_heads_, group_heads_);
   }
