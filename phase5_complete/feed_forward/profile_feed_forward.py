@@ -24,7 +24,7 @@ from utils.timing import Work, time_on_device
 SWIGLU_SHAPE, EMULATOR_SHAPE = ((256, 64), 2048, 4096), ((2, 64), 64, 128)  # rows, in, hidden
 GOALS = {torch.float16: ("wgmma", 1.1), torch.float32: ("split_fp16", 2.5)}  # over torch.compile
 FP32_TOLERANCE = 1e-2  # both relative and absolute, on every element
-MLP_ROWS, FEATURES, HIDDEN = (128, 1024, 4096, 8192, 16384), 512, 2048
+MLP_ROWS, FEATURES, HIDDEN = (128, 1024, 4096, 8192, 12288, 16384), 512, 2048
 PRODUCTS = "cuBLAS GEMMs alone"
 
 time_briefly = partial(time_on_device, seconds_each=0.003)
