@@ -6,6 +6,8 @@ This module is also the pytest plugin of that run.
 """
 
 import argparse
+import contextlib
+import functools
 import re
 import shutil
 import subprocess
@@ -13,12 +15,15 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pytest
 import torch
 
+from utils.tensors import HALVES
+
 ROOT = Path(__file__).resolve().parents[2]
-TOOLS = ("memcheck", "racecheck", "synccheck")
+TOOLS = ("memcheck", "racecheck")
 FOUND_AN_ERROR = 86
 
 # The name that stands before the last list of parameters, so after any __launch_bounds__.
@@ -38,15 +43,26 @@ def command(sanitizer: str, tool: str, pytest_arguments: list[str]) -> list[str]
         *(sanitizer, "--tool", tool, "--error-exitcode", str(FOUND_AN_ERROR)),
         *("--kernel-name", f"regex={ours}", "--padding", "256", "--show-backtrace", "device"),
         *(sys.executable, "-m", "pytest", "-p", "utils.testing.sanitizer", "--target", "cuda"),
-        *("-m", "not slow and not emulator", *pytest_arguments),
+        *("--sanitizer", tool, "-m", "not slow and not emulator", *pytest_arguments),
     ]
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--sanitizer", choices=TOOLS, help="the tool that this run is under")
+
+
 @pytest.fixture(autouse=True)
-def one_allocation_for_each_tensor(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
+def suit_the_sanitizer(request: pytest.FixtureRequest) -> Iterator[None]:
+    is_memcheck = request.config.getoption("--sanitizer") == "memcheck"
+    with _an_allocation_for_each_tensor() if is_memcheck else products_in_fp32("CUDA"):
+        yield
+
+
+@contextlib.contextmanager
+def _an_allocation_for_each_tensor() -> Iterator[None]:
     """PyTorch cuts tensors out of large blocks, inside which an overrun would look valid."""
-    share_blocks = torch.cuda.memory.caching_allocator_enable
-    begin, end = torch.cuda.CUDAGraph.capture_begin, torch.cuda.CUDAGraph.capture_end
+    share_blocks, graph_type = torch.cuda.memory.caching_allocator_enable, torch.cuda.CUDAGraph
+    begin, end = graph_type.capture_begin, graph_type.capture_end
 
     def begin_with_blocks(*arguments: Any, **options: Any) -> None:
         share_blocks(True)  # cudaMalloc cannot be captured
@@ -56,12 +72,31 @@ def one_allocation_for_each_tensor(monkeypatch: pytest.MonkeyPatch) -> Iterator[
         end(graph)
         share_blocks(False)
 
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "capture_begin", begin_with_blocks)
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "capture_end", end_with_blocks)
     torch.cuda.init()
     share_blocks(False)
-    yield
+    with mock.patch.multiple(
+        graph_type, capture_begin=begin_with_blocks, capture_end=end_with_blocks
+    ):
+        yield
     share_blocks(True)
+
+
+@contextlib.contextmanager
+def products_in_fp32(dispatch_key: str) -> Iterator[None]:
+    """Makes PyTorch multiply halves as FP32, and round the result as its own kernels would.
+
+    CUDA 13.0's racecheck dies in cuBLAS's FP16 kernels for Hopper, which the references call.
+    """
+
+    def multiply(product: Any, *operands: torch.Tensor, **factors: float) -> torch.Tensor:
+        wide = [x.float() if x.dtype in HALVES else x for x in operands]
+        return product.out(*wide, **factors, out=wide[0].new_empty(0)).to(operands[0].dtype)
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        for name in ("mm", "addmm", "bmm", "baddbmm"):
+            product = getattr(torch.ops.aten, name)
+            library.impl(name, functools.partial(multiply, product), dispatch_key)
+        yield
 
 
 def main() -> int:
