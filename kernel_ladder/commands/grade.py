@@ -1,7 +1,6 @@
 """`ladder grade`: a class's submissions, to a spreadsheet and feedback."""
 
 import contextlib
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,6 +28,11 @@ Tests = Annotated[
 OnTop = Annotated[
     bool, typer.Option("--extra-credit-on-top", help="Leave extra credit out of max_score.")
 ]
+TimeLimit = Annotated[float, typer.Option(min=1, help="Seconds for each exercise.")]
+TotalTimeLimit = Annotated[
+    float | None, typer.Option(min=1, help="Seconds for all of a submission's exercises.")
+]
+MemoryLimit = Annotated[int, typer.Option(min=512, help="Megabytes for each exercise.")]
 
 
 def grade(
@@ -44,12 +48,9 @@ def grade(
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Cores to use, or Slurm jobs at a time.")
     ] = None,
-    time_limit: Annotated[
-        float, typer.Option(min=1, help="Seconds for each exercise.")
-    ] = Limits.seconds,
-    memory_limit: Annotated[
-        int, typer.Option(min=512, help="Megabytes for each exercise.")
-    ] = Limits.megabytes,
+    time_limit: TimeLimit = Limits.seconds,
+    total_time_limit: TotalTimeLimit = None,
+    memory_limit: MemoryLimit = Limits.megabytes,
     sandbox: Annotated[bool, typer.Option(help="Use bubblewrap where it works.")] = True,
     slurm: Annotated[bool, typer.Option("--slurm", help="Grade as a Slurm job array.")] = False,
     sbatch: Annotated[
@@ -58,34 +59,57 @@ def grade(
 ) -> None:
     """Grade submissions. Run it again to resume, or to apply new points."""
     from kernel_ladder.grading.course import Course
+    from kernel_ladder.grading.outputs import what_can_be_earned
     from kernel_ladder.grading.sandbox import why_no_bubblewrap
-    from kernel_ladder.grading.session import GRADES, open_session
+    from kernel_ladder.grading.session import GRADES, few_of, open_session
 
     course = Course.load(own_root(), only or (), points, tests, extra_credit_on_top)
     pool = _pool(slurm, sbatch or [], jobs, out)
-    # `ladder grade * --out grades` names its own output on the second run.
-    distinct = {path.resolve(): path for path in submissions}
-    paths = [path for real, path in distinct.items() if real != out.resolve()]
+    paths = _distinct(submissions, out)
     if reason := why_no_bubblewrap() if sandbox else "--no-sandbox was given":
         typer.echo(f"Submitted code can reach your files and the network: {reason}.", err=True)
 
-    typer.echo("Finding out what this machine can grade ...", err=True)
-    limits = Limits(time_limit, memory_limit)
+    typer.echo("Finding out what can be graded here ...", err=True)
+    limits = Limits(time_limit, memory_limit, total_time_limit)
     with open_session(course, out, pool, limits, not reason, paths, seed) as session:
+        typer.echo(what_can_be_earned(session.untouched_grade()), err=True)
+        repriced = session.repriced()
         ungraded = _grade_with_progress(session, paths)
     typer.echo(f"Wrote {out / GRADES}: on the {session.rubric.device}, with seed {session.seed}.")
+    if repriced:
+        typer.echo(f"A change of points has changed the grades of {few_of(repriced)}.", err=True)
+    if left_out := session.left_out():
+        typer.echo(
+            f"It leaves out {few_of(left_out)}: graded earlier with other tests or on another "
+            "device. Grade them again, or go back to the earlier options.",
+            err=True,
+        )
     if ungraded:
         raise CourseError(f"The grader failed on {', '.join(ungraded)}. Run it again to retry.")
 
 
+def _distinct(submissions: list[Path], out: Path) -> list[Path]:
+    paths = {path.resolve(): path for path in submissions}
+    paths.pop(out.resolve(), None)  # `ladder grade * --out grades` names it on the second run
+    for real, path in paths.items():
+        if real.is_dir() and real.parent == out.resolve():
+            raise CourseError(
+                f"{path} lies in {out}, where its feedback would be written among its own files. "
+                "Name another folder with --out."
+            )
+    if not paths:
+        raise CourseError(f"{out} is both the only submission and --out. Name another folder.")
+    return list(paths.values())
+
+
 def _pool(slurm: bool, sbatch: list[str], jobs: int | None, out: Path) -> "Pool":
     from kernel_ladder.grading.pools import LocalPool, SlurmPool
+    from kernel_ladder.pipeline.workers import usable_cores
 
     if not slurm:
         if sbatch:
             raise CourseError("--sbatch needs --slurm.")
-        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        return LocalPool(jobs or (len(usable) if usable else os.cpu_count() or 1))
+        return LocalPool(jobs or usable_cores())
     if bad := [option for option in sbatch if "=" not in option]:
         raise CourseError(f"--sbatch takes NAME=VALUE, such as partition=gpu, not {bad[0]!r}.")
     options = dict(option.lstrip("-").split("=", 1) for option in sbatch)

@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.policy import Policy, read_policy
-from kernel_ladder.grading.rubric import PRIVATE_TESTS
+from kernel_ladder.grading.private_tests import PRIVATE_TESTS, read_private_tests
 from kernel_ladder.grading.tasks import PREBUILT
 from kernel_ladder.grading.trials import TRIALS, Trial
 from kernel_ladder.starter.exercises import Exercise, exercises_of, select
@@ -22,6 +21,7 @@ from utils.emulator.build import build_runtime, find_compiler
 class Course:
     root: Path
     starter: Files
+    all_exercises: Sequence[Exercise]
     exercises: Sequence[Exercise]  # those to be graded
     policy: Policy
     trials: Mapping[str, Trial]
@@ -41,7 +41,8 @@ class Course:
         extra_credit = (entry.exercise for entry in read_syllabus(root) if entry.extra_credit)
         return Course(
             root,
-            starter | (_read_private_tests(private_tests) if private_tests else {}),
+            starter | (read_private_tests(private_tests) if private_tests else {}),
+            exercises,
             select(exercises, only) if only else exercises,
             read_policy(points, names, TRIALS) if points else Policy(),
             TRIALS,
@@ -55,6 +56,17 @@ class Course:
         shutil.copy(build_runtime(find_compiler()), folder / PREBUILT)
 
     @property
+    def files(self) -> list[str]:
+        """Those of the exercises to be graded."""
+        return [*dict.fromkeys(file for exercise in self.exercises for file in exercise.files)]
+
+    @property
+    def editable(self) -> set[str]:
+        """What is taken from a submission. An exercise may include another one's header."""
+        others = (file for exercise in self.all_exercises for file in exercise.files)
+        return {*self.files, *(file for file in others if file.endswith(".cuh"))}
+
+    @property
     def has_private_tests(self) -> bool:
         return any(name.startswith(f"{PRIVATE_TESTS}/") for name in self.starter)
 
@@ -66,14 +78,3 @@ class Course:
             if not name.endswith(".md"):
                 digest.update(name.encode() + hashlib.sha256(data).digest())
         return digest.hexdigest()
-
-
-def _read_private_tests(folder: Path) -> Files:
-    if not any(folder.rglob("test_*.py")):
-        raise CourseError(f"--tests takes a folder with test_*.py files, and {folder} has none.")
-    names = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
-    return {
-        f"{PRIVATE_TESTS}/{name}": (folder / name).read_bytes()
-        for name in names
-        if not any(part.startswith((".", "__pycache__")) for part in name.parts)
-    }

@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernel_ladder.grading.course import Course
-from kernel_ladder.grading.rubric import PRIVATE_TESTS
+from kernel_ladder.grading.private_tests import PRIVATE_TESTS
+from kernel_ladder.grading.tasks import Limits
 from utils.files import replacing
-
-# One exercise at a time, stopped before the container's default 768 MB would end the whole run.
-MEMORY_LIMIT_MEGABYTES = 640
 
 _SETUP = """\
 #!/usr/bin/env bash
 set -euo pipefail
 cd "$(dirname "$0")"
+export DEBIAN_FRONTEND=noninteractive
 apt-get update
 apt-get install -y --no-install-recommends g++ binutils python3-venv bubblewrap
 python3 -m venv venv
@@ -43,8 +42,12 @@ rm -r "$out"
 """
 
 
-def write_autograder(course: Course, points: Path | None, only: Sequence[str], out: Path) -> None:
-    options = ["--jobs=1", f"--memory-limit={MEMORY_LIMIT_MEGABYTES}"]
+def write_autograder(
+    course: Course, points: Path | None, only: Sequence[str], limits: Limits, out: Path
+) -> None:
+    options = ["--jobs=1", f"--time-limit={limits.seconds}", f"--memory-limit={limits.megabytes}"]
+    if limits.total_seconds:
+        options.append(f"--total-time-limit={limits.total_seconds}")
     options += [f"--only={name}" for name in only]
     files = {
         name if name.startswith(f"{PRIVATE_TESTS}/") else f"course/{name}": data

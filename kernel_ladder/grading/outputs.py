@@ -74,10 +74,21 @@ def gradescope_results(grade: Grade) -> str:
     results = {
         "score": grade.score,
         "output": _summary(grade),
+        "output_format": "text",  # by default, Gradescope would read a file's name as HTML
         "tests": tests,
         "extra_data": {"max_score": grade.max_score, "seed": grade.seed, "device": grade.device},
     }
     return json.dumps(results, indent=2) + "\n"
+
+
+def what_can_be_earned(untouched: Grade) -> str:
+    graded = sum(score.graded for score in untouched.scores)
+    text = (
+        f"The {untouched.device} grades {graded} of {len(untouched.scores)} exercises, "
+        f"with a max_score of {points_text(untouched.max_score)}."
+    )
+    others = ", ".join(score.exercise for score in untouched.scores if not score.graded)
+    return f"{text} It cannot run {others}." if others else text
 
 
 def _summary(grade: Grade) -> str:

@@ -61,8 +61,9 @@ class SlurmPool:
         if not batches:
             return
         longest = max(len(tasks) for tasks in batches.values()) * (2 if timed else 1)
+        seconds = min(longest * sandbox.limits.seconds, sandbox.limits.total_seconds or math.inf)
         options = {
-            "time": str(2 + math.ceil(longest * sandbox.limits.seconds / 60)),
+            "time": str(2 + math.ceil(seconds / 60)),
             "mem": f"{sandbox.limits.megabytes + 1024}M",
             **self.sbatch_options,
         }

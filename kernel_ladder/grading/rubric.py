@@ -10,13 +10,12 @@ from dataclasses import dataclass
 
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.policy import Policy
+from kernel_ladder.grading.private_tests import PRIVATE_TESTS
 from kernel_ladder.grading.tasks import Result, Task
 from kernel_ladder.grading.trials import Trial
 from kernel_ladder.starter.exercises import Exercise
 from utils.cards import Card
 from utils.testing.scores import UNFINISHED, Case, Item, Score, parse_cases, tally
-
-PRIVATE_TESTS = "private_tests"
 
 
 def survey_task(exercises: Sequence[Exercise], with_private_tests: bool) -> Task:

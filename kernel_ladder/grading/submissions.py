@@ -15,7 +15,7 @@ import stat
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
@@ -47,19 +47,28 @@ class Submission:
     name: str
     path: Path
     files: dict[str, str] = field(default_factory=dict)  # by their path in the course
+    missing: set[str] = field(default_factory=set)  # editable files that it lacks, if it has any
     notes: list[str] = field(default_factory=list)
     refusal: str = ""
 
 
-def unique_names(paths: Sequence[Path], reserved: Collection[str] = ()) -> list[str]:
-    """Each submission's own name, or with its folder's name in front where two would be equal."""
-    spellings = [_spellings(Path(os.path.abspath(path))) for path in paths]
-    counts = Counter(name.lower() for names in spellings for name in set(names))
-    counts.update(reserved)
-    return [
-        next((name for name in names if counts[name.lower()] == 1), f"{names[0]}_{number}")
-        for number, names in enumerate(spellings, start=1)
-    ]
+def unique_names(
+    paths: Sequence[Path], earlier: Mapping[str, Path], reserved: Collection[str] = ()
+) -> list[str]:
+    """Each submission's own name, or with its folder's name in front where two would be equal.
+
+    One of the `earlier` submissions keeps its name for as long as it lies where it did.
+    """
+    names = {source: name for name, source in earlier.items() if source.exists()}
+    taken = {name.lower() for name in (*names.values(), *reserved)}
+    spellings = {path.resolve(): _spellings(path) for path in paths if path.resolve() not in names}
+    counts = Counter(name.lower() for pair in spellings.values() for name in pair)
+    for source, pair in spellings.items():
+        numbered = (f"{pair[0]}_{number}" for number in itertools.count(1))
+        choices = itertools.chain((name for name in pair if counts[name.lower()] == 1), numbered)
+        names[source] = next(name for name in choices if name.lower() not in taken)
+        taken.add(names[source].lower())
+    return [names[path.resolve()] for path in paths]
 
 
 def read_submission(
@@ -81,7 +90,9 @@ def read_submission(
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise  # the disk or the permissions, which are not the student's fault
         return Submission(name, path, refusal=f"it is no folder and no readable zip ({error})")
-    if not matches:
+    if matches:
+        submission.missing = {*editable} - {*matches}
+    else:
         submission.notes.append("None of the exercises' files was found in this submission.")
     return submission
 
@@ -97,9 +108,10 @@ def decode(data: bytes) -> str:
 
 def _spellings(path: Path) -> list[str]:
     """A name for the submission, and a longer one to fall back on."""
+    path = Path(os.path.abspath(path))  # so that `.` has a name, and a link keeps its own
     stem = path.stem if path.suffix.lower() == ".zip" else path.name
-    stem = os.fsencode(stem).decode(errors="replace").lstrip(".") or "submission"
-    return [stem, f"{path.parent.name}_{stem}"]
+    names = (os.fsencode(name) for name in (stem, f"{path.parent.name}_{stem}"))
+    return [name.decode(errors="replace").lstrip(".") or "submission" for name in names]
 
 
 def _list_folder(root: Path) -> Listing:

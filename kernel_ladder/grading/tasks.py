@@ -13,6 +13,7 @@ class Limits:
 
     seconds: float = 120
     megabytes: int = 4096
+    total_seconds: float | None = None  # for all of one worker's tasks
 
 
 @dataclass(frozen=True)
@@ -32,3 +33,5 @@ class Result:
     trouble: str = ""  # why the tests did not run to their end, if they did not
     passed: bool = False
     findings: dict[str, Any] = field(default_factory=dict)  # of the trial, or about the machine
+    seconds: float = 0
+    megabytes: int = 0  # the most that a poll saw

@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import importlib
 import json
+import math
 import multiprocessing
 import os
 import resource
@@ -34,6 +35,8 @@ POLL_SECONDS = 0.1
 
 _CASES, _FINDINGS, _LOG = "cases.jsonl", "findings.json", "log.txt"
 _SLOW_IMPORTS = ("torch", "torch._dynamo", "hypothesis.strategies")
+_OUT_OF_TIME = "the time for the whole submission ran out. Does every loop end, in every exercise?"
+_PARENT = os.getppid()
 
 
 def run_tests(task: Task, seed: int) -> int:
@@ -64,6 +67,7 @@ class Child:
         for name, text in task.files.items():
             (self._tree / name).write_text(text, encoding="utf-8")
         self._started = time.monotonic()
+        self._peak_bytes = 0
         self._process = multiprocessing.get_context("fork").Process(
             target=self._enter, args=(work, seed)
         )
@@ -83,13 +87,17 @@ class Child:
             Path("/proc/self/oom_score_adj").write_text("1000")
         sys.exit(int(work(self.task, seed)))
 
-    def poll(self, limits: Limits) -> Result | None:
+    def poll(self, limits: Limits, deadline: float) -> Result | None:
         """The result, once the process has ended or has passed a limit."""
+        seconds = time.monotonic() - self._started
+        self._peak_bytes = max(self._peak_bytes, self._resident_bytes())
         if self._process.exitcode is not None:
             trouble = self._trouble_of(self._process.exitcode)
-        elif time.monotonic() - self._started > limits.seconds:
+        elif seconds > limits.seconds:
             trouble = f"stopped at the time limit of {limits.seconds:g} s. Does every loop end?"
-        elif self._resident_bytes() > limits.megabytes * MEGABYTE:
+        elif time.monotonic() > deadline:
+            trouble = f"stopped: {_OUT_OF_TIME}"
+        elif self._peak_bytes > limits.megabytes * MEGABYTE:
             trouble = f"stopped at the memory limit of {limits.megabytes} MB."
         else:
             return None
@@ -98,7 +106,8 @@ class Child:
             findings = json.loads(self._read(_FINDINGS))
         except ValueError:
             findings = {}
-        result = Result(self._read(_CASES), trouble, self._process.exitcode == 0, findings)
+        passed, megabytes = self._process.exitcode == 0, self._peak_bytes // MEGABYTE
+        result = Result(self._read(_CASES), trouble, passed, findings, round(seconds, 1), megabytes)
         shutil.rmtree(self._tree, ignore_errors=True)
         return result
 
@@ -133,16 +142,23 @@ class Child:
 
 
 def run_in_lanes(
-    tasks: Sequence[Task], work: Callable[[Task, int], int], seed: int, lanes: int, limits: Limits
+    tasks: Sequence[Task],
+    work: Callable[[Task, int], int],
+    seed: int,
+    lanes: int,
+    limits: Limits,
+    deadline: float = math.inf,
 ) -> Iterator[tuple[str, Result]]:
     waiting, running = list(tasks), list[Child]()
     try:
         while waiting or running:
+            while waiting and time.monotonic() > deadline:
+                yield waiting.pop(0).name, Result(trouble=f"not run: {_OUT_OF_TIME}")
             while waiting and len(running) < lanes:
                 running.append(Child(waiting.pop(0), work, seed))
             time.sleep(POLL_SECONDS)
             for child in list(running):
-                if result := child.poll(limits):
+                if result := child.poll(limits, deadline):
                     running.remove(child)
                     yield child.task.name, result
             if os.getppid() != _PARENT:
@@ -152,23 +168,21 @@ def run_in_lanes(
             child.kill()
 
 
-_PARENT = os.getppid()
-
-
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `finally` ends the children
     plan = json.load(sys.stdin)
     tasks = [Task(**fields) for fields in plan["tasks"]]
     limits, seed = Limits(**plan["limits"]), plan["seed"]
+    deadline = time.monotonic() + (limits.total_seconds or math.inf)
     shutil.copytree(PREBUILT, cache_dir() / "builds")
     for module in _SLOW_IMPORTS:
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
 
-    results = dict(run_in_lanes(tasks, run_tests, seed, plan["lanes"], limits))
+    results = dict(run_in_lanes(tasks, run_tests, seed, plan["lanes"], limits, deadline))
     # One at a time and last, so that nothing else uses the card while a kernel is timed.
     timed = [task for task in tasks if task.trial and results[task.name].passed]
-    for name, trial in run_in_lanes(timed, run_trial, seed, 1, limits):
+    for name, trial in run_in_lanes(timed, run_trial, seed, 1, limits, deadline):
         findings = trial.findings or {"error": trial.trouble}
         results[name] = dataclasses.replace(results[name], findings=findings)
     json.dump({name: dataclasses.asdict(result) for name, result in results.items()}, sys.stdout)

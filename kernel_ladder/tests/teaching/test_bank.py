@@ -1,7 +1,6 @@
 """The graded tests are themselves tested: by wrong kernels, and by right ones unlike ours."""
 
 import dataclasses
-import os
 
 import pytest
 
@@ -11,12 +10,13 @@ from kernel_ladder.grading.pools import LocalPool
 from kernel_ladder.grading.sandbox import Sandbox
 from kernel_ladder.grading.session import survey
 from kernel_ladder.grading.tasks import Limits
+from kernel_ladder.pipeline.workers import usable_cores
 from kernel_ladder.roots import own_root
 from kernel_ladder.starter.exercises import exercises_of
 
 BANK = read_bank()
 EXERCISES = {exercise.name: exercise for exercise in exercises_of(own_root())}
-CORES = min(os.cpu_count() or 1, 8)
+CORES = min(usable_cores(), 8)
 
 
 def test_every_edit_still_applies():

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import zipfile
 
 import pytest
@@ -88,6 +89,7 @@ def test_refused_and_empty_submissions_get_a_zero_and_a_reason(graded):
     assert rows["eve"]["score"] == rows["nobody"]["score"] == "0"
     assert len({row["max_score"] for row in rows.values()}) == 1
     assert "Refused: the zip's entry" in (out / "eve/feedback.txt").read_text()
+    assert f"Not handed in: {STRIDE}" in (out / "=bob/feedback.txt").read_text()
     assert "not written yet: phase2_naive/" in (out / "nobody/feedback.txt").read_text()
 
 
@@ -96,11 +98,28 @@ def test_a_second_run_does_only_what_is_missing_and_applies_new_points(graded):
     seed, before = (out / "seed.txt").read_text(), (out / "ann lee/record.json").stat().st_mtime_ns
     (out / "eve/record.json").unlink()
     (out.parent / "points.toml").write_text("[points]\nvector_add = 200\ngrid_stride = 50\n")
-    grade("--points=points.toml")
+    assert "changed the grades of =bob, ann lee, nobody" in grade("--points=points.toml")
     assert (out / "ann lee/record.json").stat().st_mtime_ns == before
     assert (out / "eve/record.json").exists()
     assert (out / "seed.txt").read_text() == seed
     assert list(rows_of(out)["ann lee"].values()) == ["200", "0", "200", "250"]
+
+
+def test_another_weeks_grades_are_not_written_over(graded, ladder):
+    out, _ = graded
+    before = (out / "grades.csv").read_text()
+    output = ladder("grade", "nobody", "--out=out", "--only=3", cwd=out.parent, expect=1)
+    assert "holds grades for vector_add, grid_stride" in output
+    assert (out / "grades.csv").read_text() == before
+
+
+def test_rows_that_other_tests_leave_out_are_named(graded, ladder, tmp_path):
+    out = shutil.copytree(graded[0], tmp_path / "out")
+    (tmp_path / "late").mkdir()
+    only = ["--only=vector_add", "--only=grid_stride"]
+    output = ladder("grade", tmp_path / "late", "--out", out, *only)
+    assert "It leaves out =bob, ann lee, eve, nobody" in output
+    assert list(rows_of(out)) == ["late"]
 
 
 @pytest.mark.parametrize(
@@ -109,6 +128,8 @@ def test_a_second_run_does_only_what_is_missing_and_applies_new_points(graded):
         (["--only=phase9"], "no phase or exercise 'phase9'"),
         (["--tests=."], "has none"),
         (["--slurm", "--sbatch=gpu"], "NAME=VALUE"),
+        (["--out=.."], "among its own files"),
+        (["--out=."], "the only submission"),
     ],
 )
 def test_bad_options_are_explained_before_any_work(tmp_path, ladder, options, message):

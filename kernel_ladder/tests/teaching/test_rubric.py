@@ -9,10 +9,13 @@ import pytest
 
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading import outputs
+from kernel_ladder.grading.course import Course
 from kernel_ladder.grading.policy import Policy, read_policy
+from kernel_ladder.grading.private_tests import check_markers
 from kernel_ladder.grading.rubric import Rubric
 from kernel_ladder.grading.tasks import Result
 from kernel_ladder.grading.trials import Trial
+from kernel_ladder.roots import own_root
 from kernel_ladder.starter.exercises import Exercise
 from utils.cards import CARDS, HOPPER
 from utils.testing.scores import Case
@@ -90,6 +93,21 @@ def test_a_test_that_does_not_reach_its_exercise_stops_the_grading(case):
         rubric(cases=[case])
 
 
+def test_an_exercise_graded_alone_still_gets_the_header_of_another():
+    editable = Course.load(own_root(), only=["attention_wgmma"]).editable
+    assert {file.rpartition("/")[2] for file in editable} == {"wgmma.cuh", "fragment_softmax.cuh"}
+
+
+def test_a_private_test_that_would_not_count_stops_the_grading():
+    starter = dict.fromkeys(["private_tests/test_a.py", "private_tests/b.py", "p/test_p.py"], b"")
+    private = dataclasses.replace(SMALL, id="private_tests/test_a.py::test_a")
+    check_markers(result(private), starter, ["add"])
+    with pytest.raises(CourseError, match=r"'ad', which is no exercise\. Did you mean 'add'"):
+        check_markers(result(dataclasses.replace(private, exercise="ad")), starter, ["add"])
+    with pytest.raises(CourseError, match=r"No test in private_tests/test_a\.py would count"):
+        check_markers(result(), starter, ["add"])
+
+
 def test_a_broken_compiler_is_not_blamed_on_the_class():
     with pytest.raises(CourseError, match=r"cannot build kernels here: no g\+\+"):
         Rubric.of([ADD], result(findings={"error": "no g++"}), {}, Policy())
@@ -111,6 +129,12 @@ def test_the_spreadsheet_and_gradescope_agree():
         ("add", 4, 10),
         ("fast (not graded)", 0, 0),
     ]
+
+
+def test_what_cannot_be_graded_is_named():
+    assert outputs.what_can_be_earned(grade()) == (
+        "The emulator grades 1 of 2 exercises, with a max_score of 10. It cannot run fast."
+    )
 
 
 def test_extra_credit_on_top_adds_to_the_score_alone():

@@ -69,6 +69,19 @@ def test_an_endless_loop_is_stopped_with_what_it_started(tmp_path, monkeypatch):
         assert started.status() == psutil.STATUS_ZOMBIE
 
 
+def test_what_was_earned_before_the_total_time_ran_out_stands(tmp_path, monkeypatch):
+    def work(task, seed):
+        time.sleep(1000 if task.name == "loop" else 0)
+        return 0
+
+    monkeypatch.chdir(tmp_path)
+    tasks = [Task(name, {}, []) for name in ("fine", "loop", "late")]
+    results = dict(run_in_lanes(tasks, work, 0, 1, Limits(megabytes=2**20), time.monotonic() + 3))
+    assert results["fine"].passed
+    assert results["loop"].trouble.startswith("stopped: the time for the whole submission")
+    assert results["late"].trouble.startswith("not run: the time for the whole submission")
+
+
 @pytest.mark.skipif(why_no_bubblewrap() is not None, reason=why_no_bubblewrap() or "")
 def test_bubblewrap_hides_solutions_classmates_secrets_and_the_network(
     starter, tmp_path, monkeypatch

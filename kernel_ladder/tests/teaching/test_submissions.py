@@ -123,4 +123,19 @@ def test_a_damaged_zip_is_refused_wherever_the_damage_lies(tmp_path):
     ],
 )
 def test_names_are_distinct(paths, names):
-    assert unique_names(list(map(Path, paths)), reserved=["grades.csv"]) == names
+    assert unique_names(list(map(Path, paths)), {}, reserved=["grades.csv"]) == names
+
+
+def test_a_later_submission_never_takes_an_earlier_ones_name(tmp_path):
+    ann, bob = (tmp_path / name / "submission.zip" for name in ("ann", "bob"))
+    ann.parent.mkdir()
+    ann.touch()
+    assert unique_names([bob], {"submission": ann}) == ["bob_submission"]
+    assert unique_names([ann], {"ann_submission": ann}) == ["ann_submission"]
+    ann.unlink()  # as when the whole class is moved
+    assert unique_names([bob], {"submission": ann}) == ["submission"]
+
+
+def test_a_file_that_is_missing_is_told_from_one_that_is_untouched(hand_in):
+    submission = hand_in({ADD: b"mine", NAIVE: b"todo\n", "final/snn/naive (1).cu": b"mine"})
+    assert submission.missing == {CONV}

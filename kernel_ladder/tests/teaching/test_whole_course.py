@@ -120,9 +120,10 @@ def test_twenty_mixed_submissions_through_an_interruption(tmp_path, ladder, solu
 def test_the_gradescope_zip_grades_by_itself(tmp_path, ladder, solution):
     (tmp_path / "points.toml").write_text("[points]\nvector_add = 11\ngrid_stride = 2\n")
     only = ["--only=vector_add", "--only=grid_stride"]
-    ladder("autograder", *only, "--points=points.toml", cwd=tmp_path)
+    assert "max_score of 13" in ladder("autograder", *only, "--points=points.toml", cwd=tmp_path)
     with zipfile.ZipFile(tmp_path / "autograder.zip") as archive:
         assert b"NOT_WRITTEN_YET" in archive.read(f"course/{ADD}")
+        assert b"--total-time-limit=480" in archive.read("run_autograder")
         archive.extractall(tmp_path / "source")
     # Nothing is downloaded: the installers do nothing, and this Python stands in for the new one.
     stand_ins = dict.fromkeys(["bin/apt-get", "bin/python3", "source/venv/bin/pip"], "")
