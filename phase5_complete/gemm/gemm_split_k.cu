@@ -54,12 +54,12 @@ __global__ void __launch_bounds__(kConsumers + kWarpSize)
     if (elect_one()) {
       prefetch_tensor_map(x), prefetch_tensor_map(weight);
       memory.delivered.init(1);
-      memory.delivered.arrive_expecting(sizeof(memory.inbox));
     }
   } else {
     weights.run(kConsumers);
   }
   publish_barriers<Shape::kSplits>();
+  if (threadIdx.x == 0) memory.delivered.arrive_expecting(sizeof(memory.inbox));
   wait_for_previous_kernel();
   allow_next_kernel();
 

@@ -54,7 +54,8 @@ def persistent_tile(m: int, n: int, k: int, multiprocessors: int) -> PersistentT
 
     for tile in ONE_WAVE_TILES:
         if waves(tile) == 1:
-            return tile
+            # Over a long K, one warpgroup measures faster on this tile than two that share it.
+            return PING_PONG if k >= LONG_K and tile[:2] == PING_PONG[:2] else tile
     wastes_no_more = 2 * waves(WIDE) <= 1.03 * waves(PING_PONG)
     return WIDE if k >= LONG_K and wastes_no_more else PING_PONG
 
