@@ -13,7 +13,7 @@ from final.snn.rungs.resident import Classifier, Resident
 from final.snn.weights import Weights
 from utils.data.datasets import IMAGE_SHAPE
 
-CHUNK_IMAGES = 2500  # smaller chunks hide more of the upload, but leave a large card half empty
+CHUNK_IMAGES = 5000  # smaller chunks hide more of the upload, but leave a large card half empty
 LANES = 2
 
 ClassifyBatch = Callable[[torch.Tensor], torch.Tensor]
@@ -67,8 +67,10 @@ class Pipelined:
         device = self.kernels.device
         if pixels.device == device:  # resident images, or the emulator: there is no upload to hide
             return self.kernels(pixels)
-        while len(self.lanes) < LANES:
-            self.lanes.append(Lane(self.kernels.classify_batch, self.chunk_images, device))
+        # A replay computes a whole chunk, so the lanes are no larger than a call has needed.
+        needed = min(len(pixels), self.chunk_images)
+        if not self.lanes or len(self.lanes[0].pixels) < needed:
+            self.lanes = [Lane(self.kernels.classify_batch, needed, device) for _ in range(LANES)]
 
         classes = torch.empty(len(pixels), dtype=torch.int64, pin_memory=True)
         for lane in self.lanes:  # the caller's stream may still be writing the pixels

@@ -26,7 +26,7 @@ class PixelSums(Resident):
 @pytest.mark.parametrize("pinned", [True, False])
 def test_every_chunk_comes_back_in_its_place(device, pinned):
     pipeline = Pipelined(PixelSums(4, device), CHUNK)
-    for images in (9 * CHUNK + 5, 1, 2 * CHUNK):
+    for images in (3, 9 * CHUNK + 5, 1, 2 * CHUNK):
         pixels = random_pixels(images)
         pixels = pixels.pin_memory() if pinned else pixels
         assert_same("results", pipeline(pixels), pixels.sum(dim=(1, 2)))
