@@ -1,12 +1,14 @@
 """Notices when a model is no longer the one that a CUDA graph recorded."""
 
 from itertools import chain
+from operator import is_
 
 import torch
 from torch import nn
 
 # The attributes whose values end up in a kernel's arguments, or decide which kernels run.
 SETTINGS = ("requested_backend", "eps", "num_heads", "p")
+_END = object()
 
 
 class Snapshot:
@@ -19,22 +21,27 @@ class Snapshot:
     def __init__(self, model: nn.Module) -> None:
         _, *layers = modules = list(model.modules())
         tables = [table for module in modules for table in (module._modules, module._parameters)]
-        self._members = [table.values() for table in tables if table]  # these views stay live
+        # These views stay live. With a mark at their end, one member more or less shows too.
+        self._views = [*(table.values() for table in tables if table), [_END]]
+        self._members = list(chain.from_iterable(self._views))
         self._hooks = [table for layer in layers for table in _hooks_of(layer)]
         self._owners = [vars(module) for module in modules for _ in _settings_of(module)]
         self._names = [name for module in modules for name in _settings_of(module)]
         self._weights = list(model.parameters())
         self._matrices = [weight for weight in self._weights if weight.dim() > 1]
-        # Nothing that is held can be freed, so no newcomer can take over its id or its address.
-        self._held = layers, [weight.detach() for weight in self._weights]
+        # What is held cannot be freed, so no newcomer can take over its address.
+        self._held = [weight.detach() for weight in self._weights]
         self._recorded = self._read()
 
     def still_holds(self) -> bool:
-        return not any(self._hooks) and self._read() == self._recorded
+        return (
+            not any(self._hooks)
+            and all(map(is_, chain.from_iterable(self._views), self._members))
+            and self._read() == self._recorded
+        )
 
     def _read(self) -> list[object]:
         return [
-            *map(id, chain.from_iterable(self._members)),
             *map(dict.get, self._owners, self._names),
             *map(torch.Tensor.data_ptr, self._weights),
             *map(torch.Tensor.is_contiguous, self._matrices),
