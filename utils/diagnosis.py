@@ -3,6 +3,7 @@
 import torch
 
 TILE_MULTIPLE = 8  # every usual tile size is a multiple of this
+WARP_SIZE = 32
 EXPLAINED = 0.05  # a cause must account for all but this share of the error
 
 
@@ -30,8 +31,9 @@ def _cause_from_values(
         return "the wrong elements were never written. Check the grid, and the guard on the store."
     if not result.isfinite().all():
         return (
-            "NaN or inf means an exp() that overflowed (subtract the maximum first), "
-            "0 / 0, or (-inf) - (-inf) in a masked row."
+            "NaN or inf comes from a sum that did not start at zero, or from a softmax: exp() "
+            "overflowed or left 0 / 0 (subtract the maximum first, and start that at -inf), or a "
+            "masked row gave (-inf) - (-inf)."
         )
     if not result[wrong].any():
         return (
@@ -59,6 +61,10 @@ def _cause_from_likeness(result: torch.Tensor, exact: torch.Tensor) -> str | Non
 
 
 def _cause_from_positions(wrong: torch.Tensor) -> str | None:
+    if wrong.dim() > 0 and wrong.shape[-1] > WARP_SIZE:
+        first_lanes = wrong[..., ::WARP_SIZE]
+        if first_lanes.numel() >= 4 and not first_lanes.any() and wrong.float().mean() > 0.75:
+            return "only every 32nd element of a row is right: lane 0 alone has the warp's result."
     for axis in range(wrong.dim()):
         size = wrong.shape[axis]
         bad = wrong.movedim(axis, 0).reshape(size, -1).any(dim=1)

@@ -40,6 +40,14 @@ def test_a_pattern_is_named(cause, dtype):
     assert cause in message_for(MISTAKES[cause], dtype)
 
 
+def test_a_result_that_only_lane_0_has_is_named():
+    right = torch.rand(3, 70)
+    result = right + 1
+    result[:, ::32] = right[:, ::32]
+    with pytest.raises(Mismatch, match="lane 0 alone"):
+        compare(result, right.double(), right)
+
+
 def test_one_stray_element_is_located_and_no_cause_is_made_up():
     def stray(right):
         result = right.clone()

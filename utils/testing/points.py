@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import re
 import textwrap
+import traceback
 from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
@@ -108,14 +110,14 @@ class Marking:
         return report
 
     def _message(self, error: BaseException) -> str:
-        explains_itself = isinstance(error, AssertionError) or type(error).__module__.startswith(
-            ("utils.", "_pytest.")
-        )
-        if isinstance(error, pytest.skip.Exception | pytest.fail.Exception) or explains_itself:
-            text = str(error)
-        else:
-            text = f"{type(error).__name__}: {error}"
-        return text.replace(f"{self._config.rootpath}/", "")[:MAX_MESSAGE]
+        root, text = self._config.rootpath, str(error)
+        is_outcome = isinstance(error, pytest.skip.Exception | pytest.fail.Exception)
+        if type(error) is AssertionError:
+            text = _without_introspection(text)
+            text += _place_of(error, root) if text.startswith("assert ") else ""
+        elif not is_outcome and not type(error).__module__.startswith(("utils.", "_pytest.")):
+            text = f"{type(error).__name__}: {text}{_place_of(error, root)}"
+        return text.replace(f"{root}/", "")[:MAX_MESSAGE]
 
 
 class Scoreboard:
@@ -124,6 +126,7 @@ class Scoreboard:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._cases: dict[str, Case] = {}
+        self._import_errors: dict[str, None] = {}  # several test files may meet the same one
         self._file: Path | None = config.getoption("--cases-file")
         if self._file:
             self._file.write_text("")
@@ -134,6 +137,14 @@ class Scoreboard:
             return
         self._cases[report.nodeid] = Case(**fields)
         self._write(self._cases[report.nodeid])
+
+    def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
+        if call.when == "collect" and call.excinfo:
+            error = call.excinfo.value.__cause__ or call.excinfo.value
+            text = "".join(traceback.format_exception_only(error)).rstrip()
+            if not isinstance(error, SyntaxError):  # which names its own place
+                text += _place_of(error, self._config.rootpath)
+            self._import_errors[text.replace(f"{self._config.rootpath}/", "")] = None
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._config.getoption("collectonly"):
@@ -153,11 +164,14 @@ class Scoreboard:
     ) -> Generator[None, None, None]:
         yield
         scores = tally(self._cases.values())
-        if not scores:
-            return
         if self._config.getoption("tbstyle") == "no":
+            for error in self._import_errors:
+                terminalreporter.section("a file cannot be imported", sep="-", red=True)
+                terminalreporter.line(error)
             for score in scores:
                 _explain_first_failure(score, terminalreporter)
+        if not scores:
+            return
         terminalreporter.section("points")
         total = Score("total", tuple(item for score in scores for item in score.items))
         width = max(len(score.exercise) for score in (*scores, total))
@@ -182,6 +196,22 @@ def _case_of(item: pytest.Item) -> Case | None:
     raise pytest.UsageError(
         f'{item.nodeid}: write its marker as @pytest.mark.exercise("name", points=2).'
     )
+
+
+def _without_introspection(text: str) -> str:
+    """A failed assert's own message and its comparison, without pytest's account of each term."""
+    comparison = re.search(r"^assert .*", text, re.MULTILINE)
+    return text[: comparison.end()] if comparison else text
+
+
+def _place_of(error: BaseException, root: Path) -> str:
+    """The innermost line of a phase or a test that `error` passed through, or nothing."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        file = Path(frame.filename)
+        is_library = "site-packages" in file.parts or file.is_relative_to(root / "utils")
+        if file.is_relative_to(root) and not is_library:
+            return f"\n  at {file}:{frame.lineno}\n      {frame.line}"
+    return ""
 
 
 def _test_of(item: pytest.Item) -> tuple[str, str]:

@@ -92,6 +92,37 @@ def test_without_tracebacks_the_first_failure_is_explained(run):
     )
 
 
+def test_a_python_error_and_a_bare_assert_name_their_lines(run):
+    source = """
+        import pytest
+        def mine(): return 1 / 0
+        @pytest.mark.exercise("raises", points=1)
+        def test_raises(): mine()
+        @pytest.mark.exercise("bare", points=1)
+        def test_bare(): assert len("ab") == 3
+    """
+    result = run(source, "--tb=no", "-rN")
+    raised = ["ZeroDivisionError: *", "  at test_course.py:2", "*def mine(): return 1 / 0"]
+    result.stdout.fnmatch_lines(raised, consecutive=True)
+    result.stdout.fnmatch_lines(["assert 2 == 3", "  at test_course.py:6"], consecutive=True)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "expected"),
+    [
+        ("def mine(:", ['*File "mine.py", line 1', "SyntaxError: *"]),
+        ("x = y", ["NameError: *", "  at mine.py:1"]),
+        ("import absent", ["ModuleNotFoundError: *", "  at mine.py:1"]),
+    ],
+)
+def test_without_tracebacks_a_file_that_cannot_be_imported_is_explained(
+    run, pytester, mistake, expected
+):
+    pytester.makepyfile(mine=mistake)
+    pytester.syspathinsert()
+    run("import mine", "--tb=no", "-rN").stdout.fnmatch_lines(expected)
+
+
 def test_the_cases_file_gives_the_same_points_even_if_cut_short(run, tmp_path):
     run(COURSE, f"--cases-file={tmp_path / 'cases'}")
     scores = tally(parse_cases((tmp_path / "cases").read_text() + '{"id": "cut sh'))
