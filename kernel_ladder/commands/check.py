@@ -1,5 +1,6 @@
 """`ladder check`: a phase's or an exercise's tests, or the progress so far."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -13,8 +14,14 @@ import typer
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.trials import TRIALS
 from kernel_ladder.roots import course_root, is_installed
-from kernel_ladder.starter.exercises import Exercise, exercises_of, folder_named, is_starter
-from kernel_ladder.starter.progress import remember, standings
+from kernel_ladder.starter.exercises import (
+    MANIFEST,
+    Exercise,
+    exercises_of,
+    folder_named,
+    is_starter,
+)
+from kernel_ladder.starter.progress import extra_credit, next_up, remember, standings
 from utils.testing.scores import Score, parse_cases, points_text, tally
 
 
@@ -33,6 +40,8 @@ def check(
     """Run a phase's tests and show the points, or show your progress and the next exercise."""
     root = course_root()
     exercises = exercises_of(root)
+    if not exercises:
+        raise CourseError(f"{root} has lost its {MANIFEST}. Copy it from a fresh starter.")
     if what is None:
         _show_progress(root, exercises)
         return
@@ -52,7 +61,7 @@ def _what_to_run(
     root: Path, exercises: Sequence[Exercise], what: str, graded_only: bool
 ) -> list[str]:
     if exercise := next((each for each in exercises if each.name == what), None):
-        return [exercise.folder.split("/")[0], f"--exercise={what}", "--tb=no"]
+        return [exercise.folder, f"--exercise={what}", "--tb=no"]
     # A path, from here or from the root, may also name a folder that has no exercise.
     paths = (Path(what).resolve(), (root / what.replace(".", "/").strip("/")).resolve())
     path = next((path for path in paths if path.is_dir() and root in path.parents), None)
@@ -67,7 +76,7 @@ def _run_pytest(root: Path, arguments: list[str]) -> tuple[int, list[Score]]:
         cases.touch()
         command = [sys.executable, "-m", "pytest", *arguments, *quiet, f"--cases-file={cases}"]
         environment = os.environ | {"HYPOTHESIS_STORAGE_DIRECTORY": scratch}
-        command += ["-p", "no:cacheprovider"]
+        command += ["-p", "no:cacheprovider", "--continue-on-collection-errors"]
         exit_code = subprocess.run(command, cwd=root, env=environment).returncode
         if exit_code < 0:
             raise CourseError(f"The tests crashed with signal {-exit_code}; see the trace above.")
@@ -93,19 +102,23 @@ def _show_speed(scores: Sequence[Score], seed: int) -> None:
 
 
 def _show_progress(root: Path, exercises: Sequence[Exercise]) -> None:
-    import rich
-    from rich.table import Table
-
-    rows = standings(root, exercises)
-    table = Table("Exercise", "State", "Folder", box=None, pad_edge=False)
-    for row in rows:
-        style = "green" if row.finished else ""
-        table.add_row(row.exercise.name, row.state, row.exercise.folder, style=style)
-    rich.print(table)
-    done = sum(row.state == "done" for row in rows)
-    earned = points_text(sum(row.earned for row in rows))
-    typer.echo(f"\n{done} of {len(rows)} exercises done, {earned} points earned.")
-    if upcoming := next((row for row in rows if not row.finished), None):
+    rows, optional = standings(root, exercises), extra_credit(root)
+    width = max(len(exercise.name) for exercise in exercises)
+    for folder, its_rows in itertools.groupby(rows, lambda row: row.exercise.folder):
+        typer.secho(folder, bold=True)
+        for row in its_rows:
+            name = row.exercise.name
+            line = f"  {name:<{width}}  {row.state}{' (extra credit)' if name in optional else ''}"
+            typer.secho(line, fg="green" if row.state == "done" else None)
+    typer.echo()
+    for title, is_optional in (("Core", False), ("Extra credit", True)):
+        part = [row for row in rows if (row.exercise.name in optional) == is_optional]
+        done = sum(row.state == "done" for row in part)
+        earned = points_text(sum(row.earned for row in part))
+        typer.echo(f"{title}: {done} of {len(part)} exercises done, {earned} points earned.")
+    if not is_starter(root):
+        typer.echo("These are the solutions. To take the course, run: ladder init DIR")
+    elif upcoming := next_up(rows, optional):
         exercise = upcoming.exercise
         lesson = exercise.lesson(root)
         typer.echo(f"Next: {exercise.name}, in {upcoming.where}. Its lesson is {lesson}.")

@@ -33,4 +33,6 @@ def submit(
     typer.echo(f"Wrote {out}, with {len(written)} of {len(exercises)} exercises written.")
     if written:
         typer.echo(f"They are: {', '.join(written)}")
+    if missing := sorted({file for e in exercises for file in e.files} - set(files)):
+        typer.echo(f"Missing, and so not handed in: {', '.join(missing)}")
     typer.echo("Only the exercises' own files are in it. No other file of yours is graded.")

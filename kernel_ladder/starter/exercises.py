@@ -14,6 +14,7 @@ from kernel_ladder.starter.syllabus import read_syllabus
 
 # A starter lists its exercises in this file, since a student may well delete the marks.
 MANIFEST = "exercises.json"
+_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,7 @@ def is_starter(root: Path) -> bool:
 
 def exercises_of(root: Path) -> list[Exercise]:
     if is_starter(root):
-        listed = json.loads((root / MANIFEST).read_text(encoding="utf-8"))
-        return [Exercise(name, tuple(files)) for name, files in listed.items()]
+        return _read_manifest(root / MANIFEST)
     found: dict[str, dict[str, None]] = {entry.exercise: {} for entry in read_syllabus(root)}
     for folder in course_folders(root):
         for file in files_under(root, folder, SOURCE_SUFFIXES):
@@ -60,7 +60,24 @@ def exercises_of(root: Path) -> list[Exercise]:
 
 
 def manifest_text(exercises: Iterable[Exercise]) -> str:
-    return json.dumps({exercise.name: exercise.files for exercise in exercises}, indent=2) + "\n"
+    listed = {exercise.name: exercise.files for exercise in exercises}
+    return json.dumps({"format": _FORMAT, "exercises": listed}, indent=2) + "\n"
+
+
+def _read_manifest(path: Path) -> list[Exercise]:
+    try:
+        manifest = json.loads(path.read_text(encoding="utf-8"))
+    except ValueError:
+        manifest = None
+    match manifest:
+        case {"format": int(number)} if number != _FORMAT:
+            raise CourseError(
+                f"{path} has format {number}, and this `ladder` reads {_FORMAT}. "
+                "Use the starter's own: run `python -m kernel_ladder` in its top folder."
+            )
+        case {"format": int(), "exercises": dict(listed)}:
+            return [Exercise(name, tuple(files)) for name, files in listed.items()]
+    raise CourseError(f"{path} is damaged. Copy it from a fresh starter.")
 
 
 def select(exercises: Sequence[Exercise], names: Iterable[str]) -> list[Exercise]:

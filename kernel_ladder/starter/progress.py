@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernel_ladder.starter.exercises import Exercise
+from kernel_ladder.starter.syllabus import read_syllabus
 from utils.files import write_atomically
 from utils.testing.scores import Score, points_text
 
@@ -28,7 +29,9 @@ def remember(root: Path, exercises: Sequence[Exercise], scores: Iterable[Score])
     for score in scores:
         if score.exercise in by_name:
             digest = _digest(root, by_name[score.exercise])
-            known[score.exercise] = [digest, score.earned, score.maximum]
+            # A run that could grade nothing, as under --emulator, leaves the GPU's points alone.
+            if score.graded or known.get(score.exercise, [None])[0] != digest:
+                known[score.exercise] = [digest, score.earned, score.maximum]
     write_atomically(root / _FILE, json.dumps(known, indent=2))
 
 
@@ -37,17 +40,27 @@ def standings(root: Path, exercises: Sequence[Exercise]) -> list[Standing]:
     return [_standing(root, exercise, known.get(exercise.name)) for exercise in exercises]
 
 
+def extra_credit(root: Path) -> set[str]:
+    return {entry.exercise for entry in read_syllabus(root) if entry.extra_credit}
+
+
+def next_up(rows: Sequence[Standing], optional: Collection[str]) -> Standing | None:
+    """The first unfinished exercise. The optional ones come last: many need a Hopper card."""
+    unfinished = (row for row in rows if not row.finished)
+    return min(unfinished, key=lambda row: row.exercise.name in optional, default=None)
+
+
 def _standing(root: Path, exercise: Exercise, checked: list | None) -> Standing:
+    where = exercise.files[0]
+    if checked == [_digest(root, exercise), 0, 0]:
+        return Standing(exercise, where, "not graded on this machine", finished=True)
     if placeholder := exercise.placeholder(root):
         return Standing(exercise, placeholder, "not written yet")
-    where = exercise.files[0]
     if checked is None:
         return Standing(exercise, where, "not checked yet")
     digest, earned, maximum = checked
     if digest != _digest(root, exercise):
         return Standing(exercise, where, "changed since its check")
-    if maximum == 0:
-        return Standing(exercise, where, "not graded on this machine", finished=True)
     if earned < maximum:
         state = f"{points_text(earned)} of {points_text(maximum)} points"
         return Standing(exercise, where, state, earned)

@@ -11,7 +11,9 @@ from kernel_ladder.errors import CourseError
 from kernel_ladder.roots import own_root
 from kernel_ladder.starter.exercises import exercises_of, select
 from kernel_ladder.starter.generate import starter_of, write_starter
+from kernel_ladder.starter.progress import extra_credit, next_up, remember, standings
 from kernel_ladder.starter.regions import find_regions
+from utils.testing.scores import Item, Score
 
 ROOT = own_root()
 EXERCISES = exercises_of(ROOT)
@@ -46,6 +48,13 @@ def test_no_solution_is_quoted_anywhere_in_the_starter(starter):
                 quoted = runs_of(region.solution(text)) & found.keys()
                 leaks |= {f"{found[run]} quotes {exercise.name}: {run}" for run in quoted}
     assert not leaks, "\n".join(sorted(leaks))
+
+
+@pytest.mark.parametrize("file", sorted({file for e in EXERCISES for file in e.files}))
+def test_no_task_breaks_off(file):
+    """A reflowed line that loses its indent is cut out with the solution."""
+    for region in find_regions((ROOT / file).read_text(), PurePosixPath(file)):
+        assert region.task[-1].endswith((".", "?")), f"line {region.begin + 1}"
 
 
 def test_answer_keys_and_the_tools_own_tests_stay_out(starter):
@@ -92,6 +101,51 @@ def test_init_refuses_a_folder_that_is_in_use(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
 
 
+def checked(home, name, earned):
+    remember(home, EXERCISES, [Score(name, (Item("test", 10, earned),))])
+    return standings(home, EXERCISES)
+
+
+def test_next_passes_over_extra_credit_and_what_this_machine_cannot_grade(tmp_path):
+    write_starter(ROOT, tmp_path)
+    optional = extra_credit(tmp_path)
+    names = [exercise.name for exercise in EXERCISES]
+    for name in names[: names.index("gemm_wgmma")]:
+        rows = checked(tmp_path, name, earned=None)
+    assert next_up(rows, optional).exercise.name == "swiglu_naive"
+    for name in set(names) - optional:
+        rows = checked(tmp_path, name, earned=None)
+    assert next_up(rows, optional).exercise.name == "gemm_wgmma"
+
+
+def test_a_check_on_the_emulator_keeps_the_points_that_a_gpu_gave(tmp_path, solution):
+    write_starter(ROOT, tmp_path)
+    file = "final/snn/rungs/pipelined.py"
+    (tmp_path / file).write_text(solution(file))
+    checked(tmp_path, "snn_pipeline", earned=10)
+    assert sum(row.earned for row in checked(tmp_path, "snn_pipeline", earned=None)) == 10
+
+
+def test_a_damaged_or_lost_list_of_exercises_is_named(tmp_path, ladder):
+    write_starter(ROOT, tmp_path)
+    (tmp_path / "exercises.json").write_text("<<<<<<< HEAD")
+    assert "exercises.json is damaged" in ladder("check", cwd=tmp_path, expect=1)
+    (tmp_path / "exercises.json").write_text('{"format": 2}')
+    assert "has format 2" in ladder("check", cwd=tmp_path, expect=1)
+    (tmp_path / "exercises.json").unlink()
+    assert "has lost its exercises.json" in ladder("check", cwd=tmp_path, expect=1)
+
+
+@pytest.mark.slow
+def test_a_syntax_error_is_shown_and_blocks_no_other_lesson(tmp_path, ladder):
+    write_starter(ROOT, tmp_path)
+    for file in ("phase1_baseline/counting.py", "final/transformer/layers.py"):
+        (tmp_path / file).write_text("def mine(:\n")
+    output = ladder("check", "count_costs", cwd=tmp_path, expect=1)
+    assert 'File "phase1_baseline/counting.py", line 1' in output
+    assert "not written yet" in ladder("check", "snn_readout", cwd=tmp_path, expect=1)
+
+
 @pytest.mark.parametrize("name", ["3", "phase3", "phase3_tiled", "./phase3_tiled/", "Phase3"])
 def test_a_phase_has_several_names(name):
     assert {exercise.folder for exercise in select(EXERCISES, [name])} == {"phase3_tiled"}
@@ -120,6 +174,8 @@ def test_a_students_first_kernel(tmp_path, ladder, solution):
     (home / VECTOR_ADD).write_text(solution(VECTOR_ADD, {"a[i] + b[i]": "a[i] - b[i]"}))
     assert re.search(r"vector_add +changed", ladder("check", cwd=folder))
     assert "with 1 of" in ladder("submit", cwd=home)
+    (folder / "grid_stride.cu").unlink()
+    assert "not handed in: phase2_naive/grid_stride.cu" in ladder("submit", "--out=b.zip", cwd=home)
     with zipfile.ZipFile(home / "submission.zip") as archive:
         assert set(archive.namelist()) == {file for e in EXERCISES for file in e.files}
         assert b"a[i] - b[i]" in archive.read(VECTOR_ADD)

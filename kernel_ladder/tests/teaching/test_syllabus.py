@@ -28,7 +28,11 @@ def test_its_points_are_those_on_the_tests(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "pytest", *course_folders(ROOT), *options], cwd=ROOT, check=True
     )
-    on_tests = {score.exercise: score.maximum for score in tally(parse_cases(cases.read_text()))}
+    collected = parse_cases(cases.read_text())
+    folders = {exercise.name: exercise.folder for exercise in exercises_of(ROOT)}
+    # `ladder check EXERCISE` looks in that folder alone.
+    assert [case.id for case in collected if not case.file.startswith(folders[case.exercise])] == []
+    on_tests = {score.exercise: score.maximum for score in tally(collected)}
     assert {entry.exercise: entry.points for entry in ENTRIES} == on_tests
 
 
