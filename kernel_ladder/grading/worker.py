@@ -129,7 +129,10 @@ class Child:
     def _resident_bytes(self) -> int:
         try:
             process = psutil.Process(self._process.pid)
-            return sum(each.memory_info().rss for each in (process, *process.children(True)))
+            children = process.children(recursive=True)
+            own, *others = (each.memory_info() for each in (process, *children))
+            # Between its vfork and its exec, a compiler reports its parent's memory as its own.
+            return own.rss + sum(other.rss for other in others if other != own)
         except psutil.Error:
             return 0  # one of them has just ended; the next poll counts again
 

@@ -69,6 +69,23 @@ def test_an_endless_loop_is_stopped_with_what_it_started(tmp_path, monkeypatch):
         assert started.status() == psutil.STATUS_ZOMBIE
 
 
+def test_memory_is_not_counted_twice_while_a_compiler_is_being_started(tmp_path, monkeypatch):
+    def work(task, seed):
+        kept = b"x" * (300 * 2**20)
+        os.mkfifo("gate")
+        subprocess.Popen(["sh", "-c", "sleep 1; : >gate"])
+        # Until the gate opens, the new process stands between its vfork and its exec.
+        wait_at_gate = (os.POSIX_SPAWN_OPEN, 0, "gate", os.O_RDONLY, 0)
+        os.posix_spawnp("true", ["true"], os.environ, file_actions=[wait_at_gate])
+        return 0 if kept else 1
+
+    monkeypatch.chdir(tmp_path)
+    limits = Limits(megabytes=psutil.Process().memory_info().rss // 2**20 + 350)
+    ((_, result),) = run_in_lanes([Task("build", {}, [])], work, 0, 1, limits)
+    assert (result.trouble, result.passed) == ("", True)
+    assert result.megabytes > 300
+
+
 def test_what_was_earned_before_the_total_time_ran_out_stands(tmp_path, monkeypatch):
     def work(task, seed):
         time.sleep(1000 if task.name == "loop" else 0)
