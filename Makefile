@@ -12,13 +12,17 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 CUDA_SOURCES = $(shell git ls-files '*.cu' '*.cuh' '*.cpp' '*.h')
 
-.PHONY: run test install lint format
+.PHONY: run test sanitize install lint format
 
 run: $(READY)
 	"$(BIN)/python" -m kernel_ladder run $(ARGS)
 
 test: $(READY)
 	"$(BIN)/python" -m pytest $(WORKERS) $(ARGS)
+
+sanitize: $(READY)
+	"$(BIN)/python" -m utils.testing.sanitizer memcheck $(ARGS)
+	"$(BIN)/python" -m utils.testing.sanitizer racecheck $(ARGS)
 
 install: $(READY)
 
