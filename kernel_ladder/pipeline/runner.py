@@ -73,16 +73,19 @@ class Run:
         ]
         # A GPU is timed with nothing else running. The emulator's counts do not mind company.
         at_once = 1 if results.on_gpu else usable_cores()
-        finished = {}
+        ended: dict[int, Outcome] = {}
+        shown = 0
         for outcome in self._outcomes("Checking and profiling", tasks, at_once):
             results.seconds[outcome.task.name] = round(outcome.seconds, 1)
+            ended[tasks.index(outcome.task)] = outcome
             if outcome.error:
                 self._fail(results, Failure(outcome.task.name, outcome.error), outcome.task.log)
-            else:
-                finished[tasks.index(outcome.task)] = outcome.value
-                results.sections = [finished[index] for index in sorted(finished)]
-                print_section(outcome.value, self._console)
+            results.sections = [each.value for _, each in sorted(ended.items()) if not each.error]
             save_results(results, self._out / "results.json")
+            while shown in ended:  # in the course's order, whichever ends first
+                if not ended[shown].error:
+                    print_section(ended[shown].value, self._console)
+                shown += 1
 
     def _task(self, name: str, work: Callable[[], object]) -> Task:
         return Task(name, work, self._out / "logs" / f"{name.replace(' ', '.')}.log")

@@ -82,6 +82,7 @@ def test_failed_sections_are_reported_and_the_rest_still_run(tmp_path):
         "phase3_dies": "The process died with SIGKILL.",
     }
     assert "elements are [wrong]" in text
+    assert text.index("Title of phase1_slow") < text.index("Title of phase4_fine")
     assert "Traceback" in (tmp_path / "results/logs/phase2_raises.log").read_text()
     assert "pip install nbconvert" in text
 
