@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from utils.records import Record, geometric_mean
+from utils.records import Record
 
 _DTYPES = {"float32": "FP32", "float16": "FP16", "bfloat16": "BF16", "float64": "FP64"}
 # Below this many FLOPs a byte no card runs out of arithmetic, so bandwidth is the figure to read.
@@ -56,6 +56,13 @@ class Trial:
         rivals = (each for name, each in self.records.items() if not is_floor(name))
         timed = (each for each in rivals if each.role == role and each.time_ms)
         return min(timed, key=milliseconds, default=None)
+
+
+@dataclass(frozen=True)
+class Contest:
+    trial: Trial
+    peer: str
+    speedup: float
 
 
 @dataclass(frozen=True)
@@ -112,9 +119,23 @@ class Comparison:
             if peer in trial.records and (best := trial.fastest("ours"))
         ]
 
-    def mean_speedup_over(self, peer: str) -> float | None:
-        ratios = [ratio for _, ratio in self.speedups_over(peer)]
-        return geometric_mean(ratios) if ratios else None
+    def contested(self) -> "Comparison | None":
+        """Without the trials in which one variant ran alone."""
+        trials = [trial for trial in self.trials if len(trial.records) > 1]
+        return Comparison(self.operator, trials) if trials else None
+
+    def contests(self) -> list[Contest]:
+        """Our fastest variant against the fastest peer, in each trial that has both."""
+        return [
+            Contest(trial, peer.variant, milliseconds(peer) / milliseconds(ours))
+            for trial in self.trials
+            if (ours := trial.fastest("ours")) and (peer := trial.fastest("peer"))
+        ]
+
+    def losses(self) -> list[Contest]:
+        """The worst comes first. What reads as 1.00x is a tie."""
+        lost = (contest for contest in self.contests() if round(contest.speedup, 2) < 1)
+        return sorted(lost, key=lambda contest: contest.speedup)
 
     def sweeps(self) -> "list[Comparison]":
         """The runs of trials that differ only in the length N and the batch size B."""

@@ -47,6 +47,11 @@ def nvcc_version() -> str:
     return found[1]
 
 
+def cudnn_release(number: int | None) -> str | None:
+    """cuDNN numbers its release 9.19.0 as 91900."""
+    return f"{number // 10000}.{number // 100 % 100}.{number % 100}" if number else None
+
+
 def driver_version() -> str | None:
     return _first_line("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
 
@@ -82,7 +87,7 @@ def _describe_gpu(device: torch.device) -> dict[str, str | None]:
         f"{properties.L2_cache_size / KIB**2:.0f} MiB of L2 cache",
         "Driver": driver_version(),
         "nvcc": _or_none(nvcc_version),
-        "cuDNN": str(torch.backends.cudnn.version()),
+        "cuDNN": cudnn_release(torch.backends.cudnn.version()),
         "Triton": next((found.version for found in metadata.distributions(name="triton")), None),
     }
 

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -15,7 +16,7 @@ from matplotlib.transforms import Bbox
 
 INK, FAINT_INK, PEER_GREY = "#1f2933", "#616e7c", "#a7b0ba"
 # Our kernels are cool and the peers warm or grey, so that whose is whose needs no legend.
-OURS = ("#1552b0", "#2f9fd8", "#17a085", "#8a63d2", "#8fd0c0", "#b9a6ea")
+OURS = ("#1552b0", "#2f9fd8", "#17a085", "#8a63d2", "#8fd0c0", "#b9a6ea", "#9fd0ee")
 PEERS = ("#7b8794", "#8c6239", "#3e4c59", "#d9b44a", "#b98b8b")
 ORANGE, RED, PALE_GREY = "#e08a1e", "#c8503c", "#c3cad2"
 # The peers that come back in chart after chart keep their colour.
@@ -76,7 +77,9 @@ def variant_colours(ours: Sequence[str], peers: Sequence[str]) -> dict[str, str]
     known = {name: _KNOWN_PEERS[name] for name in peers if name in _KNOWN_PEERS}
     spare = PEERS if known else (ORANGE, RED, *PEERS)
     others = zip((name for name in peers if name not in known), itertools.cycle(spare))
-    return known | dict(others) | dict(zip(ours, itertools.cycle(OURS)))
+    # The darkest blue is the first of ours alone.
+    blues = itertools.chain(OURS[:1], itertools.cycle(OURS[1:]))
+    return known | dict(others) | dict(zip(ours, blues, strict=False))
 
 
 def plain_log_ticks(axis: Axis, suffix: str = "", most_decades: int = 3) -> None:
@@ -130,7 +133,13 @@ def label_points(
     taken += [text.get_window_extent() for text in axes.texts]
     spans = (line.get_window_extent() for line in axes.lines)
     taken += [span for span in spans if span.height < 1]  # level lines, which would strike it out
-    for label, point in zip(labels, points, strict=True):
+    # A point that hides another carries both names.
+    names: dict[int, list[str]] = {}
+    for label, pixel in zip(labels, pixels, strict=True):
+        first = next(i for i, other in enumerate(pixels) if math.dist(pixel, other) < 3)
+        names.setdefault(first, []).append(label)
+    for index, shared in names.items():
+        label, point = " and ".join(shared), points[index]
         text = axes.annotate(label, point, (0, 0), textcoords="offset points", va="center", size=9)
         text.set_in_layout(False)
         for rise, side in itertools.product((0, -9, 9, -18, 18, -27), (1, -1)):

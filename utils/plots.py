@@ -78,11 +78,10 @@ def comparison_plots(comparison: Comparison) -> list[Plot]:
         ]
         name = file_stem(f"{comparison.operator} traffic")
         return [Plot(name, counted_traffic(points, comparison.title), comparison)] if points else []
-    contested = [trial for trial in comparison.trials if len(trial.records) > 1]
-    if not contested and not comparison.sweeps():
+    if not comparison.contested() and not comparison.sweeps():
         return []
 
-    comparison = Comparison(comparison.operator, contested or comparison.trials)
+    comparison = comparison.contested() or comparison
     colours = variant_colours(_fastest_first(comparison), comparison.variants("peer"))
     sweeps = comparison.sweeps()
     swept = [trial for sweep in sweeps for trial in sweep.trials]
@@ -124,7 +123,13 @@ def roofline(points: Sequence[Point], ceilings: Ceilings, title: str) -> Figure:
     for roof, name in _COMPUTE_ROOFS.items():
         peak = ceilings[roof] / 1e12
         axes.plot([peak / bandwidth, right], [peak, peak], color=INK, linewidth=1.2)
-        note(axes, f"{name}, {peak:.0f} TFLOP/s", (peak / bandwidth, peak), (-8, 2), "right")
+        note(
+            axes,
+            f"{name}, {tables.figure(peak)} TFLOP/s",
+            (peak / bandwidth, peak),
+            (-8, 2),
+            "right",
+        )
     axes.plot([left, ridge], [left * bandwidth, ridge * bandwidth], color=INK, linewidth=1.2)
     on_slope = ceilings["fp32_flops"] / 1e12 / bandwidth / 3
     slope = f"memory, {tables.figure(bandwidth)} TB/s"
@@ -196,7 +201,7 @@ def _rates(comparison: Comparison, colours: Colours) -> Figure:
         rates = [comparison.rate(trial.records[name]) for name in names]
         positions = [row + index for index in range(len(names))]
         bars = axes.barh(positions, rates, 0.88, color=[colours[name] for name in names])
-        labels = [f"{tables.figure(rate)}  {name}" for rate, name in zip(rates, names, strict=True)]
+        labels = [f"{name}: {tables.figure(rate)}" for rate, name in zip(rates, names, strict=True)]
         axes.bar_label(bars, labels, padding=3, fontsize=9)
         centres.append(row + (len(names) - 1) / 2)
         row += len(names) + 0.9

@@ -47,6 +47,9 @@ class Results:
         """How many outputs were compared with FP64. One that failed left no record."""
         return sum(each.error is not None for section in self.sections for each in section.records)
 
+    def records_of(self, section: str) -> list[Record]:
+        return [record for each in self.sections if each.name == section for record in each.records]
+
     @property
     def targets(self) -> list[Target]:
         return [target for section in self.sections for target in section.targets]

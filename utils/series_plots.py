@@ -36,11 +36,18 @@ def _peak_memory(peaks: Mapping[str, Mapping[str, float]]) -> Figure:
     alike: dict[tuple[tuple[str, float], ...], list[str]] = {}
     for variant, by_length in peaks.items():
         alike.setdefault(tuple(by_length.items()), []).append(variant)
-    for (series, names), colour, marker in zip(
-        alike.items(), itertools.cycle((ORANGE, *OURS)), itertools.cycle(MARKERS)
+    # Nearly alike is common too, so the first line is the broadest.
+    for (series, names), colour, marker, width in zip(
+        alike.items(),
+        itertools.cycle((ORANGE, *OURS)),
+        itertools.cycle(MARKERS),
+        itertools.chain([4.0], itertools.repeat(1.5)),
     ):
         lengths, mebibytes = [int(n) for n, _ in series], [count / 2**20 for _, count in series]
-        axes.plot(lengths, mebibytes, marker=marker, color=colour, label=", ".join(names))
+        label = ", ".join(names)
+        axes.plot(
+            lengths, mebibytes, f"{marker}-", c=colour, lw=width, ms=3 + 2 * width, label=label
+        )
     axes.set(xlabel="sequence length N", ylabel="MiB")
     finish_log_log(axes)
     label_lengths(axes, sorted({int(length) for series in peaks.values() for length in series}))
@@ -69,7 +76,7 @@ def _by_batch(times: Mapping[str, Mapping[str, float]]) -> Figure:
     panels: dict[str, Callable[[str, float], float]] = {
         "latency, ms": lambda batch, ms: ms,
         f"speed-up over {baseline}": lambda batch, ms: base[batch] / ms,
-        "thousand images a second": lambda batch, ms: int(batch) / ms,
+        "efficiency, 1,000 images a second": lambda batch, ms: int(batch) / ms,
     }
     peers = [name for name in times if name.startswith(baseline)]
     ours = sorted(set(times) - set(peers), key=lambda name: (sum(times[name].values()), name))
@@ -93,7 +100,8 @@ def _accuracy(by_timesteps: Mapping[str, float]) -> Figure:
     percents = [100 * share for share in by_timesteps.values()]
     axes.plot(list(by_timesteps), percents, marker="o", color=OURS[0])
     for place, percent in enumerate(percents):
-        note(axes, f"{percent:.2f}%", (place, percent), (0, 8), "center")
+        below_the_next = place == 0 and percent < max(percents[:2])
+        note(axes, f"{percent:.2f}%", (place, percent), (0, -15 if below_the_next else 8), "center")
     axes.margins(x=0.08, y=0.25)
     axes.grid(axis="y")
     return figure

@@ -1,5 +1,6 @@
 """A section's figures as tables, for the terminal, the report and the docs alike."""
 
+import dataclasses
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ from utils.records import Record, Section, Target
 _TRIALS_IN_FULL = 6  # With more, a trial gets one row and a variant one column.
 _WIDTH_OF_A_LOG = 160
 _LONGEST_LABEL = 32  # A longer cell is a sentence.
+_CASES_ACROSS = 4  # With more, a grid has its cases down the side.
+_MOST_DECIMALS = 9
 NOTHING = "-"
 COUNT_COLUMNS = ("loads", "stores", "sectors / request", "bank conflicts", "barriers", "MMAs")
 
@@ -49,7 +52,9 @@ def figure(value: float | None) -> str:
 
 
 def ratio(value: float) -> str:
-    return f"{value:.2f}x" if value < 10 else f"{figure(value)}x"
+    if 0 < value < 0.0995:
+        return f"{value:.{1 - math.floor(math.log10(value))}f}x"
+    return f"{value:.2f}x" if value < 9.995 else f"{figure(value)}x"
 
 
 def size(count: float) -> str:
@@ -106,19 +111,44 @@ def comparison_table(comparison: Comparison) -> Table:
     return _by_variant(comparison, columns, rows)
 
 
-def targets_table(targets: Iterable[Target], title: str = "Targets") -> Table:
-    def amount(value: float, unit: str) -> str:
-        if unit == "x":
-            return ratio(value)
-        return f"{f'{value:,.0f}' if value == int(value) else figure(value)} {unit.strip()}".strip()
+def grid_table(comparison: Comparison, in_ms: bool) -> Table:
+    """One figure for each variant and case: its time, or else its rate."""
 
+    def cell(trial: Trial, variant: str) -> str:
+        if (record := trial.records.get(variant)) is None:
+            return NOTHING
+        return figure(record.time_ms if in_ms else comparison.rate(record))
+
+    unit, trials = "ms" if in_ms else comparison.rate_unit, comparison.trials
+    grid = [
+        ["", *comparison.variants()],
+        *(
+            [comparison.label(trial) or unit, *(cell(trial, v) for v in comparison.variants())]
+            for trial in trials
+        ),
+    ]
+    across = 1 < len(trials) <= _CASES_ACROSS
+    columns, *rows = [*map(list, zip(*grid, strict=True))] if across else grid
+    return Table(comparison.title + f" ({unit})" * (len(trials) > 1), columns, rows)
+
+
+def steps_table(steps: Sequence[Comparison]) -> Table:
+    """The times of several operators, with a row for each case."""
+    if len(steps) == 1:
+        return grid_table(steps[0], in_ms=True)
+    variants = list(dict.fromkeys(name for step in steps for name in step.variants()))
+    rows = []
+    for step in steps:
+        for trial in step.trials:
+            times = {name: record.time_ms for name, record in trial.records.items()}
+            case = f"{step.operator}, {' '.join(trial.words)}"
+            rows.append([case, *(figure(times.get(name)) for name in variants)])
+    return Table("Step by step (ms)", ["", *variants], rows)
+
+
+def targets_table(targets: Iterable[Target], title: str = "Targets") -> Table:
     rows = [
-        [
-            target.what,
-            f"{'≥' if target.higher_is_better else '≤'} {amount(target.goal, target.unit)}",
-            amount(target.measured, target.unit),
-            "met" if target.met else "missed",
-        ]
+        [target.what, *_goal_and_measured(target), "met" if target.met else "missed"]
         for target in targets
     ]
     return Table(title, ["what", "goal", "measured", "verdict"], rows)
@@ -165,7 +195,8 @@ def print_table(table: Table, console: Console) -> None:
         least += max(min(width, _LONGEST_LABEL), *map(len, header.split("\n"))) + 1
     for row in table.rows:
         drawn.add_row(*row)
-    console.print(table.title, style="bold")
+    if table.title:
+        console.print(table.title, style="bold")
     options = console.options.update(width=max(console.width, least))
     console.print(Segments(console.render(drawn, options)), crop=False)
     console.print()
@@ -184,6 +215,24 @@ def print_section(section: Section, console: Console) -> None:
         console.print(note)
     if not tables and not section.notes:
         console.print("No kernel of this section is written yet.")
+
+
+def _goal_and_measured(target: Target) -> tuple[str, str]:
+    """With the decimals that it takes to give the goal exactly, and to tell a near miss from it."""
+    goal, measured = target.goal, target.measured
+    if target.unit in ("x", "%"):
+        decimals = 1 if target.unit == "x" and measured >= 10 else 2
+    else:
+        decimals = 0 if float(measured).is_integer() else len(figure(measured).partition(".")[2])
+    while decimals < _MOST_DECIMALS and (
+        dataclasses.replace(target, measured=round(measured, decimals)).met != target.met
+    ):
+        decimals += 1
+    unit = target.unit.strip()
+    unit = unit if unit in ("", "x", "%") else f" {unit}"
+    exact = f"{goal:,.{_MOST_DECIMALS}f}".rstrip("0").rstrip(".")
+    sign = "≥" if target.higher_is_better else "≤"
+    return f"{sign} {exact}{unit}", f"{measured:,.{decimals}f}{unit}"
 
 
 def _over_best_peer(trial: Trial, record: Record | None) -> str:

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 import torch
 
-from utils.machine import current_commit, new_results
+from utils.machine import cudnn_release, current_commit, new_results
 from utils.records import Record, Section, Target
 from utils.results import Failure, UnreadableResults, load_results, save_results
 
@@ -59,6 +59,10 @@ def test_a_failed_save_keeps_the_earlier_file(results, tmp_path):
     with pytest.raises(TypeError):
         save_results(results, path)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == {path: before}
+
+
+def test_cudnns_number_reads_as_its_release():
+    assert [cudnn_release(number) for number in (91900, 90102, None)] == ["9.19.0", "9.1.2", None]
 
 
 def test_the_commit_comes_from_the_environment_without_git(tmp_path, monkeypatch):

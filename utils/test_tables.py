@@ -5,8 +5,18 @@ from rich.console import Console
 
 from utils.comparisons import comparisons
 from utils.plots import comparison_plots, save_plots
-from utils.records import Record, Section
-from utils.tables import Table, comparison_table, extra_tables, figure, print_table, size
+from utils.records import Record, Section, Target
+from utils.tables import (
+    Table,
+    comparison_table,
+    extra_tables,
+    figure,
+    grid_table,
+    print_table,
+    ratio,
+    size,
+    targets_table,
+)
 
 
 def trial(shape, flops=10**9, **times):
@@ -30,6 +40,36 @@ def trial(shape, flops=10**9, **times):
 )
 def test_figures_have_three_digits(value, text):
     assert figure(value) == text
+
+
+def test_a_ratio_keeps_two_digits_however_small():
+    values = 0.00377, 0.0392, 0.104, 1.147, 9.997, 365.2
+    assert [*map(ratio, values)] == ["0.0038x", "0.039x", "0.10x", "1.15x", "10.0x", "365x"]
+
+
+@pytest.mark.parametrize(
+    ("target", "cells"),
+    [
+        (Target("", 1.1466, 1.15), ["≥ 1.15x", "1.147x", "missed"]),
+        (Target("", 0.99999, 1), ["≥ 1x", "0.99999x", "missed"]),
+        (Target("", 0.954, 0.953), ["≥ 0.953x", "0.954x", "met"]),
+        (Target("", 0.30004, 0.3, " ms", False), ["≤ 0.3 ms", "0.30004 ms", "missed"]),
+        (Target("", 100.0, 99.95, "%"), ["≥ 99.95%", "100.00%", "met"]),
+        (Target("", 90.75, 90, "%"), ["≥ 90%", "90.75%", "met"]),
+        (Target("", 10000, 9995, ""), ["≥ 9,995", "10,000", "met"]),
+        (Target("", 0, 0, "", False), ["≤ 0", "0", "met"]),
+    ],
+)
+def test_a_targets_figures_never_contradict_its_verdict(target, cells):
+    assert targets_table([target]).rows[0][1:] == cells
+
+
+def test_a_grid_has_one_figure_for_each_variant_and_case():
+    (comparison,) = comparisons(trial({"N": 1}, mine=0.5, peer=1) + trial({"N": 2}, mine=4))
+    rates, times = grid_table(comparison, in_ms=False), grid_table(comparison, in_ms=True)
+    assert (rates.title, rates.columns) == ("op, FP16 (TFLOP/s)", ["", "N=1", "N=2"])
+    assert rates.rows == [["mine", "2.00", "0.250"], ["peer", "1.00", "-"]]
+    assert times.rows[0] == ["mine", "0.500", "4.00"]
 
 
 def test_sizes_take_the_unit_that_fits():

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from final.report import chapters
+from final.report import chapters, headlines
 from final.report.blocks import Block, Folded, Heading, Notice, Paragraph
 from final.report.changes import changes
 from utils.results import Results, load_results
@@ -23,7 +23,9 @@ def findings(results: Results) -> Iterator[Block]:
         chapters.climb,
         chapters.roofline,
         chapters.targets,
+        chapters.losses,
         chapters.sections,
+        chapters.twins,
         chapters.errors,
         chapters.method,
     ):
@@ -52,7 +54,7 @@ class Account:
             yield Notice(f"This run used no GPU, so no kernel was timed.{later}")
         if not self.run.sections:
             yield Notice("No section of this run finished.")
-        yield from chapters.headlines(self.run)
+        yield from headlines.tiles(self.run)
 
     def comparison(self) -> Iterator[Block]:
         if self.earlier:
@@ -77,5 +79,5 @@ class Account:
                 f"the course's solutions on {provenance(self.recorded)}."
             )
             yield from chapters.failures(self.recorded)
-            yield from chapters.headlines(self.recorded)
+            yield from headlines.tiles(self.recorded)
             yield from findings(self.recorded)

@@ -1,10 +1,13 @@
 """The chapters of an account of one run. A chapter whose data is missing yields nothing."""
 
+import dataclasses
+import itertools
 from collections.abc import Iterator
 
 from final.report import ladder, sentences
-from final.report.blocks import Block, Chart, Folded, Heading, Headlines, Notice, Paragraph
+from final.report.blocks import Block, Chart, Folded, Heading, Notice, Paragraph
 from final.report.sentences import count
+from final.report.side_by_side import side_by_side
 from utils import plots
 from utils.comparisons import Comparison, comparisons, precision
 from utils.plot_style import phase_colour
@@ -17,55 +20,18 @@ from utils.tables import (
     error_text,
     extra_tables,
     ratio,
+    steps_table,
     targets_table,
     tf32_text,
 )
 
-# The ratios that open the account: (section, operator, what it is, the strongest peer, the usual).
-_HEADLINES = (
-    ("phase5_complete.flash_attention", "attention", "attention", "cuDNN", "FlashAttention-2"),
-    (
-        "final.transformer",
-        "transformer",
-        "the Transformer",
-        "torch.compile + graph",
-        "PyTorch FP32",
-    ),
-    ("final.snn", "snn", "the spiking network", "torch.compile", "PyTorch"),
-)
+_ROWS_IN_THE_OPEN = 10  # A longer table is folded.
 
 
 def failures(results: Results) -> Iterator[Block]:
     for failure in results.failures:
         text = f"**{failure.name} failed**, so its figures are missing here."
         yield Notice(text, failure.message, alarming=True)
-
-
-def headlines(results: Results) -> Iterator[Block]:
-    if not results.on_gpu:
-        return
-    figures = []
-    times = [step.ms for step in ladder.steps_of(results) if step.ours]
-    if len(times) > 1:
-        figures.append((ratio(max(times) / min(times)), "our fastest attention over our slowest"))
-    for name, operator, what, strongest, usual in _HEADLINES:
-        records = [
-            record
-            for section in results.sections
-            for record in section.records
-            if (section.name, record.operator) == (name, operator)
-            and record.shape != ladder.TIMED_SHAPE  # which has the next chart to itself
-        ]
-        for comparison in comparisons(records):
-            if over_strongest := comparison.mean_speedup_over(strongest):
-                caption = f"{what} over {strongest}"
-                if over_usual := comparison.mean_speedup_over(usual):
-                    caption += f"; {ratio(over_usual)} over {usual}"
-                figures.append((ratio(over_strongest), caption))
-    if targets := results.targets:
-        figures.append((f"{sum(each.met for each in targets)} of {len(targets)}", "targets met"))
-    if figures:
-        yield Headlines(figures)
 
 
 def climb(results: Results) -> Iterator[Block]:
@@ -81,12 +47,12 @@ def roofline(results: Results) -> Iterator[Block]:
         return
     steps = ladder.steps_of(results)
     points = [
-        plots.Point(step.label, step.colour, step.record)
+        plots.Point("phase 1: " * (not step.ours) + step.label, step.colour, step.record)
         for step in steps
         if step.ours or step.record.variant == "PyTorch"
     ]
     for section in results.sections:
-        if not _is_model(section) and all(step.section != section.name for step in steps):
+        if not is_model(section) and all(step.section != section.name for step in steps):
             points += _best_of_first_operator(section)
     if not points:
         return
@@ -96,9 +62,9 @@ def roofline(results: Results) -> Iterator[Block]:
     sentence = (
         "The roofs are measured on this card: a large copy, and a large matrix product in each "
         f"precision. **{len(near)} of the {len(points)} points reach three quarters of theirs.** "
-        f'The furthest below is "{furthest}", at {shares[furthest]:.1%}. A point counts only the '
-        "bytes that must move, so attention's rungs stand above each other, and traffic that a "
-        "kernel wastes shows as height that it lacks."
+        f'The furthest below is "{furthest}", at {shares[furthest]:.1%}. The points named for a '
+        "phase are its attention. A point counts only the bytes that must move, so those stand "
+        "above each other, and traffic that a kernel wastes shows as height that it lacks."
     )
     yield Heading("The roofline")
     title = f"Every phase on the {results.device}'s roofline"
@@ -114,13 +80,46 @@ def targets(results: Results) -> Iterator[Block]:
     yield Heading("Targets")
     elsewhere = "" if "H100" in results.device else " They are set for an H100."
     yield Paragraph(f"**{len(met)} of {count(len(every), 'target')} met.**{elsewhere}")
-    yield targets_table([*missed, *met], title="")
+    if missed:
+        yield targets_table(missed, title="")
+    if met:
+        yield Folded("The targets that were met", [targets_table(met, title="")])
+
+
+def losses(results: Results) -> Iterator[Block]:
+    rows, contests = [], 0
+    for section in results.sections:
+        compared = comparisons(section.records)
+        for comparison in compared:
+            contests += len(comparison.contests())
+            if lost := comparison.losses():
+                worst, cases = lost[0], f"{len(lost)} of {len(comparison.contests())}"
+                at = " ".join(worst.trial.words)
+                what = f"{section.title.partition(':')[0]}: {comparison.operator}"
+                rows.append([what, cases, ratio(worst.speedup), worst.peer, at])
+                if comparison is compared[0] and len(lost) == len(comparison.trials) > 1:
+                    break
+    if not contests:
+        return
+    yield Heading("Losses")
+    if not rows:
+        yield Paragraph(f"No peer is faster in any of the {count(contests, 'case')}.")
+        return
+    yield Paragraph(
+        "The operators on which a peer beats a phase's fastest rung. A phase that loses every case "
+        "of its main operator has only that row."
+    )
+    yield Table("", ["operator", "cases lost", "worst speed", "against", "at"], rows)
 
 
 def sections(results: Results) -> Iterator[Block]:
     heading = Heading("Phase by phase" if results.on_gpu else "Phase by phase, on the emulator")
     parts = (block for section in results.sections for block in _section(section, results))
     yield from _under(heading, parts)
+
+
+def twins(results: Results) -> Iterator[Block]:
+    yield from _under(Heading("CUDA against Triton"), side_by_side(results))
 
 
 def checks(results: Results) -> Iterator[Block]:
@@ -153,7 +152,11 @@ def errors(results: Results) -> Iterator[Block]:
         "with the size of the outputs. The spiking network's error is the share of its "
         "predictions that differ, and CIFAR-10's is relative."
     )
-    rows = [[*key, *(error_text(by.get(dtype)) for dtype in dtypes)] for key, by in worst.items()]
+    rows = [
+        ["" if index else title, operator, *(error_text(by.get(dtype)) for dtype in dtypes)]
+        for title, group in itertools.groupby(worst.items(), key=lambda item: item[0][0])
+        for index, ((_, operator), by) in enumerate(group)
+    ]
     yield Table("", ["section", "operator", *map(precision, dtypes)], rows)
 
 
@@ -162,10 +165,12 @@ def method(results: Results) -> Iterator[Block]:
         yield Heading("Method and machine")
         records = (record for section in results.sections for record in section.records)
         yield Paragraph(
+            "Each of our outputs is checked before it is timed. "
             "Operators are timed between CUDA events after warm-up, on random data, with the L2 "
             "cache flushed before each call. Models are timed by the host's clock around one "
             "synchronised call. Our kernels and their peers take turns in shuffled order in one "
-            "process. A ratio over several cases is their geometric mean. "
+            "process. A ratio over several cases is their geometric mean, and takes our fastest "
+            "rung in each. "
             "A time is the median of repeated calls, "
             f"and its spread is their interquartile range. {tf32_text(records)} "
             "A floor is a peer that does only part of the work, such as a plain copy."
@@ -186,7 +191,7 @@ def _under(heading: Heading, blocks: Iterator[Block]) -> list[Block]:
     return [heading, *body] if body else []
 
 
-def _is_model(section: Section) -> bool:
+def is_model(section: Section) -> bool:
     """A model's time holds transfers and many kernels, so no one roof applies to it."""
     return section.name.startswith("final")
 
@@ -209,7 +214,9 @@ def _section(section: Section, results: Results) -> Iterator[Block]:
     for key, figure in series_plots(section).items():
         yield Chart(_name(section, key), sentences.about_series(key, section.data[key]), figure)
     yield from map(Paragraph, section.notes)
-    yield from extras
+    for table in extras:
+        long = len(table.rows) > _ROWS_IN_THE_OPEN
+        yield Folded(table.title, [dataclasses.replace(table, title="")]) if long else table
     tables = [comparison_table(comparison) for comparison in compared]
     if results.on_gpu and tables:
         yield Folded(f"All {count(len(section.records), 'measurement')}", tables)
@@ -218,16 +225,22 @@ def _section(section: Section, results: Results) -> Iterator[Block]:
 
 
 def _charts(section: Section, compared: list[Comparison], results: Results) -> Iterator[Block]:
-    ceilings = None if _is_model(section) else results.ceilings
+    ceilings = None if is_model(section) else results.ceilings
     if ceilings and "ceilings" in section.data and (points := plots.section_points(section)):
         chart = plots.roofline(points, ceilings, "PyTorch's operators on the roofline")
         yield Chart(_name(section, "roofline"), sentences.about_bounds(points, ceilings), chart)
         return
-    # A further operator on a single shape is read as quickly in its table.
-    for comparison in compared[:1] + [each for each in compared[1:] if len(each.trials) > 1]:
+    # A further operator on a single shape is read as quickly in a table.
+    steps = [each for each in compared[1:] if len(each.trials) == 1]
+    for comparison in (each for each in compared if each not in steps):
+        if "by_batch" in section.data:  # whose chart shows these same times
+            yield Paragraph(sentences.about(comparison, ceilings))
+            continue
         for plot in plots.comparison_plots(comparison):
             sentence = sentences.about(plot.shows, ceilings)
             yield Chart(_name(section, plot.name), sentence, plot.figure)
+    for _, alike in itertools.groupby(steps, key=Comparison.variants):
+        yield steps_table(list(alike))
 
 
 def _name(section: Section, chart: str) -> str:

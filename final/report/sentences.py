@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from utils.comparisons import Comparison, milliseconds
+from utils.comparisons import Comparison, Trial, milliseconds, precision
 from utils.plots import Point
 from utils.records import Record, geometric_mean
 from utils.tables import figure, ratio, size
@@ -21,11 +21,18 @@ def listing(items: Sequence[str]) -> str:
 
 
 def about(comparison: Comparison, ceilings: Mapping[str, float] | None) -> str:
-    leaders = [best for trial in comparison.trials if (best := trial.fastest("ours"))]
-    if not leaders:
+    """`ceilings` is None for a model, to which no one roof applies, and for a run without them."""
+    if not comparison.variants("ours"):
         return _about_peers_alone(comparison)
-    parts = _pace(comparison, leaders, ceilings), _against_peers(comparison), _losses(comparison)
-    return " ".join(filter(None, parts))
+    kinds = _by_arithmetic(comparison)
+    parts = []
+    for kind in kinds:
+        pace = _pace(kind, ceilings)
+        if len(kinds) > 1:
+            dtypes = dict.fromkeys(precision(trial.first.dtype) for trial in kind.trials)
+            pace = f"In {listing(list(dtypes))}, {pace}"
+        parts += [pace[0].upper() + pace[1:], _against_peers(kind)]
+    return " ".join(filter(None, [*parts, _losses(comparison)]))
 
 
 def about_series(key: str, data: Any) -> str:
@@ -57,20 +64,31 @@ def share_of_roof(record: Record, ceilings: Mapping[str, float]) -> float:
     return 1e3 * least_seconds / milliseconds(record)
 
 
-def _pace(
-    comparison: Comparison, leaders: list[Record], ceilings: Mapping[str, float] | None
-) -> str:
+def _by_arithmetic(comparison: Comparison) -> list[Comparison]:
+    """FP32 and the 16-bit types have different roofs, so a mean over both would mean nothing."""
+    kinds: dict[bool, list[Trial]] = {}
+    for trial in comparison.trials:
+        if trial.fastest("ours"):
+            fp32 = trial.first.dtype == "float32" and not comparison.memory_bound
+            kinds.setdefault(fp32, []).append(trial)
+    return [Comparison(comparison.operator, kinds[fp32]) for fp32 in sorted(kinds)]
+
+
+def _pace(comparison: Comparison, ceilings: Mapping[str, float] | None) -> str:
+    leaders = [best for trial in comparison.trials if (best := trial.fastest("ours"))]
     peak = max(leaders, key=comparison.rate)
     names = [f"`{name}`" for name in dict.fromkeys(best.variant for best in leaders)]
-    who = names[0] if len(names) == 1 else f"Our fastest rung on each case ({', '.join(names)})"
+    who = names[0] if len(names) == 1 else f"our fastest rung ({' or '.join(names)})"
+    low, high = (figure(end(map(milliseconds, leaders))) for end in (min, max))
+    takes = f"{who} takes {low if low == high else f'{low} to {high}'} ms"
+    if not ceilings:
+        return f"{takes}."
     rate = f"{figure(comparison.rate(peak))} {comparison.rate_unit}"
+    share = share_of_roof(peak, ceilings)
+    roof = f"{share:.0%} of the measured roof" + ", which is a library's speed" * (share > 1.005)
     if len(leaders) == 1:
-        pace = f"{who} takes {figure(peak.time_ms)} ms, which is {rate}"
-    else:
-        pace = f"{who} reaches up to {rate}"
-    if ceilings:
-        pace += f", {share_of_roof(peak, ceilings):.0%} of the measured roof"
-    return f"{pace}."
+        return f"{takes}: {rate}, {roof}."
+    return f"{who} reaches up to {rate}, {roof}."
 
 
 def _against_peers(comparison: Comparison) -> str:
@@ -81,29 +99,25 @@ def _against_peers(comparison: Comparison) -> str:
         if speedups := [speedup for _, speedup in comparison.speedups_over(peer)]:
             of = "that of" if ratios else "the speed of"
             name = "a plain copy" if peer == "copy" else f"`{peer}`"
-            partly = f" (on {len(speedups)} of them)" * (len(speedups) < cases)
+            partly = f" (in {len(speedups)} of them)" * (len(speedups) < cases)
             ratios.append(f"**{ratio(geometric_mean(speedups))}** {of} {name}{partly}")
     if not ratios or len(comparison.variants()) == 1:
         return ""
-    opening = "It runs at" if cases == 1 else f"In the geometric mean of {cases} cases, it runs at"
+    opening = "It runs at" if cases == 1 else f"Over {cases} cases it runs at"
     return f"{opening} {listing(ratios)}."
 
 
 def _losses(comparison: Comparison) -> str:
-    contests = [
-        (milliseconds(peer) / milliseconds(ours), peer.variant, trial)
-        for trial in comparison.trials
-        if (ours := trial.fastest("ours")) and (peer := trial.fastest("peer"))
-    ]
-    lost = [contest for contest in contests if round(contest[0], 2) < 1]
-    if len(contests) < 2:
+    contests, lost = len(comparison.contests()), comparison.losses()
+    if contests < 2:
         return ""
     if not lost:
-        return "No peer is faster on any of them."
-    worst, peer_name, trial = min(lost, key=lambda contest: contest[0])
+        return "No peer is faster in any case."
+    cases = "every case" if len(lost) == contests else f"{len(lost)} of the {contests} cases"
+    worst = lost[0]
     return (
-        f"A peer is faster on {len(lost)} of the {len(contests)}; at worst ours has {ratio(worst)} "
-        f"the speed of `{peer_name}`, at {comparison.label(trial)}."
+        f"A peer is faster in {cases}; at worst ours has {ratio(worst.speedup)} "
+        f"the speed of `{worst.peer}`, at {comparison.label(worst.trial)}."
     )
 
 
@@ -117,7 +131,11 @@ def _about_peers_alone(comparison: Comparison) -> str:
 
 def _about_memory(peaks: Mapping[str, Mapping[str, float]]) -> str:
     length = max((length for series in peaks.values() for length in series), key=int)
-    amounts = [f"{size(by[length])} in `{name}`" for name, by in peaks.items() if length in by]
+    alike: dict[str, list[str]] = {}
+    for name, by_length in peaks.items():
+        if length in by_length:
+            alike.setdefault(size(by_length[length]), []).append(f"`{name}`")
+    amounts = [f"{amount} in {' or '.join(names)}" for amount, names in alike.items()]
     return f"At N = {int(length):,} one call allocates {listing(amounts)}."
 
 
@@ -134,10 +152,10 @@ def _about_batches(times: Mapping[str, Mapping[str, float]]) -> str:
 
     def at(batch: str) -> str:
         ms, name = min((series[batch], name) for name, series in times.items() if batch in series)
+        images = float(f"{1e3 * int(batch) / ms:.3g}")
         return (
-            f"At a batch of {batch} the fastest is `{name}`: {figure(ms)} ms, "
-            f"{1e3 * int(batch) / ms:,.0f} images a second, **{ratio(base[batch] / ms)}** "
-            f"the speed of `{baseline}`."
+            f"At a batch of {batch} the fastest is `{name}`: {figure(ms)} ms, {images:,.0f} "
+            f"images a second, **{ratio(base[batch] / ms)}** the speed of `{baseline}`."
         )
 
     return " ".join(map(at, dict.fromkeys([min(base, key=int), max(base, key=int)])))

@@ -5,15 +5,16 @@ import re
 
 import pytest
 
-from final.report import account, chapters, ladder, notebook, sentences
+from final.report import account, chapters, headlines, ladder, notebook, sentences
 from final.report.account import Account, findings
 from final.report.as_html import Page
 from final.report.blocks import Chart, Heading, Notice
 from final.report.changes import changes
-from final.report.publish import pages, publish
+from final.report.digest import TABLES, digest, tables_named
+from final.report.publish import BEGIN, END, PAGE, README, ROOT, CannotPublish, pages, publish
 from utils.comparisons import comparisons
 from utils.records import Record, Section, Target
-from utils.results import Failure, Results, UnreadableResults, load_results, save_results
+from utils.results import Failure, Results, load_results, save_results
 
 CEILINGS = {"bytes_per_second": 1e12, "fp32_flops": 1e13, "fp16_flops": 1e14}
 
@@ -94,7 +95,10 @@ def test_a_loss_is_told_and_a_floor_is_no_rival():
     sentence = sentences.about(comparisons(records)[0], CEILINGS)
     assert "up to 10.0 TFLOP/s, 100% of the measured roof" in sentence
     assert "**1.41x** the speed of `B`" in sentence
-    assert "faster on 1 of the 2; at worst ours has 0.50x the speed of `B`, at N=128." in sentence
+    assert (
+        "faster in 1 of the 2 cases; at worst ours has 0.50x the speed of `B`, at N=128."
+        in sentence
+    )
 
 
 @pytest.mark.parametrize(
@@ -112,12 +116,55 @@ def test_each_series_has_its_sentence(key, data, words):
 
 
 def test_missed_targets_come_first(gpu_run):
-    *_, paragraph, table = chapters.targets(gpu_run)
+    _, paragraph, missed, folded = chapters.targets(gpu_run)
     assert "1 of 2 targets met" in paragraph.text
-    assert table.rows == [
-        ["Hard", "≥ 1.00x", "0.80x", "missed"],
-        ["Easy", "≥ 2.00x", "3.00x", "met"],
+    assert missed.rows == [["Hard", "≥ 1x", "0.80x", "missed"]]
+    assert folded.blocks[0].rows == [["Easy", "≥ 2x", "3.00x", "met"]]
+
+
+def test_the_losses_name_the_peer_and_the_case(gpu_run):
+    at = "B=4 H=8 N=2048 D=64 FP16"
+    *_, table = chapters.losses(gpu_run)
+    assert table.rows == [["Five: attention", "1 of 1", "0.80x", "cuDNN", at]]
+    del gpu_run.sections[-1]
+    assert "No peer is faster" in text_of(chapters.losses(gpu_run))
+
+
+def test_fp32_and_fp16_are_never_averaged_together():
+    records = [
+        timed(variant, ms, role, dtype)
+        for dtype, ours in (("float32", 4.0), ("float16", 1.0))
+        for variant, ms, role in (("a", ours, "ours"), ("cuBLAS", 2.0, "peer"))
     ]
+    sentence = sentences.about(comparisons(records)[0], CEILINGS)
+    assert re.search(r"In FP16, .*\*\*2.00x\*\*.* In FP32, .*\*\*0.50x\*\*", sentence)
+
+
+def test_a_headline_counts_the_cases_of_each_peer():
+    records = [
+        dataclasses.replace(timed(variant, ms, role, shape={"N": length}), operator="transformer")
+        for length, variant, ms, role in (
+            (1, "ours", 1.0, "ours"),
+            (1, "torch.compile + graph", 1.5, "peer"),
+            (1, "PyTorch FP32", 2.0, "peer"),
+            (2, "ours", 1.0, "ours"),
+            (2, "PyTorch FP32", 8.0, "peer"),
+        )
+    ]
+    (row,) = headlines.table(run_of(Section("final.transformer", "T", records))).rows
+    assert row[1:] == ["torch.compile + graph", "1.50x", "1", "4.00x over PyTorch FP32, in 2 cases"]
+
+
+def test_cuda_and_triton_stand_side_by_side():
+    ours, peers = {"triton": 1.0, "scalar": 8.0, "vectorized": 2.0}, {"PyTorch": 5.0, "copy": 0.5}
+    records = [
+        timed(variant, ms, role, "float16")
+        for role, times in (("ours", ours), ("peer", peers))
+        for variant, ms in times.items()
+    ]
+    _, chart = chapters.twins(run_of(Section("s", "S", records)))
+    assert "**0.50x** the speed of our Triton twin, 2.50x that of PyTorch" in chart.sentence
+    assert [bar.get_height() for bar in chart.figure.axes[0].patches] == [2, 10, 5, 20]
 
 
 @pytest.mark.parametrize("kept", [[], [0], [1], [2], [3], [0, 1], [1, 2, 3]], ids=str)
@@ -127,10 +174,10 @@ def test_any_sections_may_be_missing(gpu_run, kept):
     titles = [block.text for block in blocks if isinstance(block, Heading)]
     assert ("The roofline" in titles) == (0 in kept)
     assert [section.title for section in run.sections] == [
-        t for t in titles if " " not in t and t not in ("Targets", "Errors")
+        t for t in titles if " " not in t and t not in ("Targets", "Losses", "Errors")
     ]
     assert "No kernel of this section is written yet" in text_of(blocks)
-    assert not re.search(r"\bNone\b|\bnan\b", text_of(blocks))
+    assert not re.search(r"\bNone\b|\bnan\b", text_of([*blocks, *digest(run)]))
 
 
 def test_the_emulator_shows_traffic_and_no_speed(emulator_run):
@@ -207,26 +254,61 @@ def test_the_notebook_becomes_one_page_without_code(gpu_run, tmp_path):
 
 def test_publishing_writes_the_page_its_figures_and_its_source(gpu_run, tmp_path):
     del gpu_run.sections[2:]
-    (tmp_path / "figures").mkdir()
-    (tmp_path / "figures/outdated.svg").touch()
+    gemm = [timed("wgmma", 1.0, dtype="float16"), timed("cuBLAS", 1.25, "peer", "float16")]
+    gemm = [dataclasses.replace(record, operator="linear") for record in gemm]
+    gpu_run.sections.append(Section("phase5_complete.gemm", "GEMM", gemm))
+    docs = tmp_path / "docs"
+    (docs / "figures").mkdir(parents=True)
+    (docs / "figures/outdated.svg").touch()
+    (tmp_path / README).write_text(f"Above\n{BEGIN}\noutdated\n{END}\nBelow\n")
     publish(gpu_run, tmp_path)
-    linked = re.findall(r"\]\((figures/.*?)\)", (tmp_path / "performance.md").read_text("utf-8"))
+
+    linked = re.findall(r"\]\((figures/.*?)\)", (tmp_path / PAGE).read_text("utf-8"))
     assert "figures/ladder.svg" in linked
-    assert {tmp_path / name for name in linked} == set(tmp_path.glob("figures/*"))
-    again = pages(load_results(tmp_path))
+    assert {docs / name for name in linked} == set(docs.glob("figures/*"))
+    readme = (tmp_path / README).read_text("utf-8")
+    assert re.fullmatch(r"Above\n.*Test card.*\| cuBLAS \| 1.25x \|.*\nBelow\n", readme, re.S)
+    assert "outdated" not in readme
+    again = pages(load_results(docs), readme)
     assert again == {name: (tmp_path / name).read_bytes() for name in again}
 
 
 def test_an_emulator_run_is_never_published(emulator_run, tmp_path):
-    with pytest.raises(UnreadableResults, match="no times"):
+    with pytest.raises(CannotPublish, match="no times"):
         publish(emulator_run, tmp_path)
 
 
-@pytest.mark.skipif(not account.RECORDED.exists(), reason="this copy has no recorded run")
-def test_the_docs_say_what_the_recorded_run_says(monkeypatch):
+@pytest.mark.parametrize("readme", ["No markers", BEGIN, f"{END} {BEGIN}"])
+def test_nothing_is_published_without_the_readmes_markers(gpu_run, tmp_path, readme):
+    (tmp_path / README).write_text(readme)
+    with pytest.raises(CannotPublish, match="needs the line"):
+        publish(gpu_run, tmp_path)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(README, readme)]
+
+
+in_a_checkout = pytest.mark.skipif(
+    not (account.RECORDED.exists() and (ROOT / README).exists()),
+    reason="only a checkout has both the recorded run and the README",
+)
+
+
+@in_a_checkout
+def test_the_readme_and_the_docs_say_what_the_recorded_run_says(monkeypatch):
     monkeypatch.setattr("final.report.as_markdown.render", lambda figure, kind: b"")
-    files, docs = pages(load_results(account.RECORDED)), account.RECORDED.parent
-    assert all((docs / name).is_file() for name in files)
-    assert files["performance.md"].decode() == (docs / "performance.md").read_text("utf-8"), (
-        "Run: python -m final.report.publish"
-    )
+    files = pages(load_results(account.RECORDED), (ROOT / README).read_text("utf-8"))
+    assert all((ROOT / name).is_file() for name in files)
+    for name in (README, PAGE):
+        assert files[name].decode() == (ROOT / name).read_text("utf-8"), (
+            "Run: python -m final.report.publish"
+        )
+
+
+@in_a_checkout
+def test_no_renamed_operator_or_peer_drops_out_of_the_docs():
+    recorded = load_results(account.RECORDED)
+    sections = {section.name: section for section in recorded.sections}
+    wanted = [(section, name) for section, names in TABLES.items() for name in names]
+    assert [name for section, name in wanted if not tables_named(name, sections[section])] == []
+    assert [(row[0], bool(row[-1])) for row in headlines.table(recorded).rows] == [
+        (contest.what, bool(contest.usual)) for contest in headlines.CONTESTS
+    ]

@@ -53,9 +53,9 @@ def run(
 
 
 def _summarise(path: Path, sections: int, console: "Console") -> None:
-    from final.report import ladder
+    from final.report import headlines, ladder
     from final.report.account import Account
-    from utils.tables import print_table
+    from utils.tables import print_table, targets_table
 
     account = Account.of(path)
     results, recorded = account.run, account.recorded
@@ -63,14 +63,16 @@ def _summarise(path: Path, sections: int, console: "Console") -> None:
     if recorded:
         where = f"{recorded.device}, commit {recorded.commit}, {recorded.date}"
         console.print(f"Recorded on the {where}, and not measured here:", style="yellow")
-    if climb := ladder.table(recorded or results):
-        print_table(climb, console)
+    for table in filter(None, (part.table(recorded or results) for part in (ladder, headlines))):
+        print_table(table, console)
     console.print(
         f"{len(results.sections)} of {sections} sections ran here, "
         f"and {results.checked} outputs passed their check."
     )
     if targets := results.targets:
-        console.print(f"{sum(target.met for target in targets)} of {len(targets)} targets are met.")
+        console.print(f"Targets met: {sum(target.met for target in targets)} of {len(targets)}.")
+        if missed := [target for target in targets if not target.met]:
+            print_table(targets_table(missed, title=""), console)
     for failure in results.failures:
         console.print(f"Failed: {failure.name}", style="red")
     console.print(f"Results: {path}", soft_wrap=True)
