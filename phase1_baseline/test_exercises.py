@@ -15,8 +15,12 @@ def sizes(count):
     return (torch.randperm(30)[:count] + 2).tolist()
 
 
-def observed(operator, dtype, *shapes):
-    return count_cost(operator, *(torch.zeros(shape, dtype=dtype) for shape in shapes))
+def check_cost(answer, operator, dtype, *shapes):
+    inputs = [torch.zeros(shape, dtype=dtype) for shape in shapes]
+    observed = count_cost(operator, *inputs)
+    if answer != observed:
+        listed = ", ".join(str(list(x.shape)) for x in inputs)
+        pytest.fail(f"On {listed} in {dtype}, PyTorch has {observed}, and your formula {answer}.")
 
 
 @DTYPES
@@ -24,7 +28,7 @@ def observed(operator, dtype, *shapes):
 def test_gelu_cost(dtype):
     rows, width = sizes(2)
     answer = counting.gelu_cost(rows * width, dtype.itemsize)
-    assert answer == observed(baseline.gelu, dtype, (rows, width))
+    check_cost(answer, baseline.gelu, dtype, (rows, width))
 
 
 @DTYPES
@@ -32,7 +36,7 @@ def test_gelu_cost(dtype):
 def test_layer_norm_cost(dtype):
     rows, width = sizes(2)
     answer = counting.layer_norm_cost(rows, width, dtype.itemsize)
-    assert answer == observed(baseline.layer_norm, dtype, (rows, width), width, width)
+    check_cost(answer, baseline.layer_norm, dtype, (rows, width), width, width)
 
 
 @DTYPES
@@ -40,7 +44,7 @@ def test_layer_norm_cost(dtype):
 def test_linear_cost(dtype):
     rows, inputs, outputs = sizes(3)
     answer = counting.linear_cost(rows, inputs, outputs, dtype.itemsize)
-    assert answer == observed(baseline.linear, dtype, (rows, inputs), (outputs, inputs), outputs)
+    check_cost(answer, baseline.linear, dtype, (rows, inputs), (outputs, inputs), outputs)
 
 
 @DTYPES
@@ -49,7 +53,7 @@ def test_mlp_cost(dtype):
     rows, hidden, ff = sizes(3)
     answer = counting.mlp_cost(rows, hidden, ff, dtype.itemsize)
     shapes = (rows, hidden), (ff, hidden), ff, (hidden, ff), hidden
-    assert answer == observed(baseline.mlp, dtype, *shapes)
+    check_cost(answer, baseline.mlp, dtype, *shapes)
 
 
 @DTYPES
@@ -57,7 +61,7 @@ def test_mlp_cost(dtype):
 def test_attention_cost(dtype):
     shape = sizes(3)
     answer = counting.attention_cost(*shape, dtype.itemsize)
-    assert answer == observed(baseline.attention, dtype, shape, shape, shape)
+    check_cost(answer, baseline.attention, dtype, shape, shape, shape)
 
 
 def made_up_card():

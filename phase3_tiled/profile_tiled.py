@@ -16,6 +16,7 @@ from utils.attention_benchmark import (
     measure_steps,
     shapes_for,
     speed_targets,
+    working,
 )
 from utils.build.stopwatch import build_targets
 from utils.profiling import run_profile
@@ -23,7 +24,6 @@ from utils.records import Section
 
 SPEEDUP_OVER_NAIVE = 3.0
 STEPS = {
-    "naive": phase2_naive.NAIVE,
     "shared_tiles": phase3_tiled.SHARED_TILES,
     "register_blocked": phase3_tiled.REGISTER_BLOCKED,
 }
@@ -32,14 +32,14 @@ STEPS = {
 def profile(device: torch.device, out: Path) -> Section:
     section = Section("phase3_tiled", "Phase 3: tiles in shared memory and in registers")
     ours = by_rung(phase3_tiled.attention, phase3_tiled.RUNGS)
-    earlier = by_rung(phase2_naive.attention, phase2_naive.RUNGS)
+    earlier = working(section, by_rung(phase2_naive.attention, phase2_naive.RUNGS), device)
     for shape in shapes_for(device):
         records = measure_attention(shape, device, ours, phase1_baseline.attention, earlier)
         section.records += records
         section.targets += speed_targets(
             "phase 3 over phase 2", records, shape, "register_blocked", "naive", SPEEDUP_OVER_NAIVE
         )
-    section.records += measure_steps(device, STEPS)
+    section.records += measure_steps(device, dict.fromkeys(earlier, phase2_naive.NAIVE) | STEPS)
     if device.type == "cuda":
         section.targets += build_targets("phase 3", phase3_tiled.RUNGS, device)
     return section

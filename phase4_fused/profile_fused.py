@@ -18,6 +18,7 @@ from utils.attention_benchmark import (
     by_rung,
     measure_attention,
     speed_targets,
+    working,
 )
 from utils.build.stopwatch import build_targets
 from utils.checking import Operator
@@ -41,11 +42,11 @@ def profile(device: torch.device, out: Path) -> Section:
     section = Section("phase4_fused", "Phase 4: one fused kernel")
     reference = phase1_baseline.attention
     ours = by_rung(phase4_fused.attention, phase4_fused.RUNGS)
-    earlier = by_rung(phase3_tiled.attention, phase3_tiled.RUNGS[:1])
     if device.type != "cuda":
         section.records += measure_attention(EMULATED, device, ours, reference)
         return section
 
+    earlier = working(section, by_rung(phase3_tiled.attention, phase3_tiled.RUNGS[:1]), device)
     for shape in (SHORT, *GROWING):
         section.records += measure_attention(shape, device, ours, reference, earlier)
     section.targets += speed_targets(

@@ -8,9 +8,11 @@ import torch
 
 from utils.attention import AttentionInputs
 from utils.benchmark import Workload, measure
+from utils.build.errors import BuildError, LaunchError
 from utils.checking import Operator, compare, expected
+from utils.emulator import KernelFault
 from utils.fp32_attention import ThreeKernels
-from utils.records import Record, Target, speedups
+from utils.records import Record, Section, Target, speedups
 from utils.rungs import Rung
 
 
@@ -40,6 +42,20 @@ def shapes_for(device: torch.device) -> tuple[Shape, ...]:
 def by_rung(operator: Operator, rungs: Iterable[Rung[Any]]) -> dict[str, Operator]:
     """`operator` on each rung that has been written, slowest first."""
     return {rung.name: partial(operator, rung=rung.name) for rung in [*rungs][::-1] if rung.written}
+
+
+def working(
+    section: Section, earlier: Mapping[str, Operator], device: torch.device
+) -> dict[str, Operator]:
+    """The earlier phases' rungs that build and run. A broken one must not hold up this phase."""
+    usable = {}
+    for name, attention in earlier.items():
+        try:
+            attention(*Shape(1, 1, 16, 16).draw(device))
+            usable[name] = attention
+        except (BuildError, LaunchError, KernelFault):
+            section.notes.append(f"An earlier phase's `{name}` does not run, and is left out.")
+    return usable
 
 
 def measure_attention(

@@ -11,6 +11,7 @@ import torch
 from utils.benchmark import default_device
 from utils.build.errors import BuildError, LaunchError, NotWrittenYet, ToolchainError
 from utils.checking import Mismatch
+from utils.emulator import KernelFault, TooLarge
 from utils.machine import new_results
 from utils.plots import save_plots
 from utils.records import Section
@@ -19,7 +20,7 @@ from utils.tables import new_console, print_section
 
 Profile = Callable[[torch.device, Path], Section]
 # Their messages say all there is to say, so they are shown without a traceback.
-KERNEL_FAULTS = (BuildError, LaunchError, Mismatch, NotWrittenYet)
+KERNEL_FAULTS = (BuildError, KernelFault, LaunchError, Mismatch, NotWrittenYet, TooLarge)
 
 
 def take_profile(profile: Profile, device: torch.device, out: Path) -> Section:

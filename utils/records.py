@@ -64,6 +64,11 @@ class Section:
     notes: list[str] = field(default_factory=list)  # sentences computed from the data
     data: dict[str, Any] = field(default_factory=dict)  # anything else to plot; plain JSON values
 
+    def add_table(self, title: str, columns: list[str], rows: list[list[Any]]) -> None:
+        self.data.setdefault("tables", []).append(
+            {"title": title, "columns": columns, "rows": rows}
+        )
+
 
 def speedups(records: Iterable[Record], ours: str, peer: str) -> list[float]:
     """How many times faster variant `ours` is than `peer`, on each case where both were timed."""

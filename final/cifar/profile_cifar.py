@@ -56,7 +56,7 @@ class Checked:
 
 
 def profile(device: torch.device, out: Path) -> Section:
-    section = Section("final.cifar", "Elective: CIFAR-10 on cuDNN", data={"tables": []})
+    section = Section("final.cifar", "Elective: CIFAR-10 on cuDNN")
     if device.type != "cuda":
         images = Images.random(EMULATED_BATCH)
         ours = _checked(Recipe(batch_size=EMULATED_BATCH), images, {DEFAULT_RUNG: BEST})
@@ -192,7 +192,7 @@ def _add_accuracy(section: Section, train: Images, test: Images) -> None:
         for name, values in ((DEFAULT_RUNG, ours), (f"the twin, {COMPILED}", twin))
     ]
     columns = ["variant", *(f"seed {seed}" for seed in SEEDS), "mean"]
-    _add_table(section, f"Test accuracy after epoch {Recipe.epochs}", columns, rows)
+    section.add_table(f"Test accuracy after epoch {Recipe.epochs}", columns, rows)
     section.notes.append(
         f"Accuracy is on {len(test):,} test images, after training on {len(train):,}. The goal is "
         f"a published cuDNN version's {PUBLISHED_ACCURACY}%, or {ALLOWED_SHORTFALL} points below "
@@ -219,7 +219,7 @@ def _add_layouts(section: Section, ours: Mapping[str, Checked]) -> None:
         f"{layout}, {which}" for layout in ("NCHW", "NHWC") for which in ("first", "fastest")
     ]
     title = "Convolutions in µs: the heuristics' first engine, and the fastest measured"
-    _add_table(section, title, ["pass", *columns], list(rows.values()))
+    section.add_table(title, ["pass", *columns], list(rows.values()))
 
 
 def _run(engine: Engine, order: torch.Tensor, steps: int) -> None:
@@ -244,10 +244,6 @@ def _flops_per_image() -> int:
         if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
             products.append(2 * x.numel() * layer.weight[0].numel())
     return 3 * sum(products) - products[0]
-
-
-def _add_table(section: Section, title: str, columns: list[str], rows: list[list[Any]]) -> None:
-    section.data["tables"].append({"title": title, "columns": columns, "rows": rows})
 
 
 if __name__ == "__main__":

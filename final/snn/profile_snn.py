@@ -68,7 +68,7 @@ class Setup:
 
 def profile(device: torch.device, out: Path) -> Section:
     setup = Setup.load(device)
-    section = Section("final.snn", "The spiking network", data={"tables": []})
+    section = Section("final.snn", "The spiking network")
     if device.type == "cuda":
         _time_rungs(setup, section)
     else:
@@ -106,7 +106,7 @@ def _time_rungs(setup: Setup, section: Section) -> None:
         "Times are by the wall clock, from pinned uint8 pixels to class ids on the host. "
         f"The naive rung takes seconds for all the images, so it is timed on {NAIVE_IMAGES}."
     )
-    _add_table(section, "Time for one image", ["variant", "images", "µs an image"], _rates(section))
+    section.add_table("Time for one image", ["variant", "images", "µs an image"], _rates(section))
     _add_breakdown(setup, section, models)
 
     if agreeing:
@@ -191,7 +191,7 @@ def _add_breakdown(setup: Setup, section: Section, models: dict[str, SpikingNet]
     }
     section.data["breakdown"] = times
     rows = [[group, part, ms] for group, parts in times.items() for part, ms in parts.items()]
-    _add_table(section, f"Each part alone, all {TIMESTEPS} steps", ["of", "part", "ms"], rows)
+    section.add_table(f"Each part alone, all {TIMESTEPS} steps", ["of", "part", "ms"], rows)
 
 
 def _every_step(step: Work) -> Work:
@@ -244,13 +244,13 @@ def _add_accuracy(setup: Setup, section: Section) -> None:
     images = len(setup.labels)
     section.data["accuracy_by_timesteps"] = {str(t): count / images for t, count in correct.items()}
     rows = [[t, count, f"{count / images:.2%}"] for t, count in correct.items()]
-    _add_table(section, "Accuracy against time steps", ["T", "right", "accuracy"], rows)
+    section.add_table("Accuracy against time steps", ["T", "right", "accuracy"], rows)
     section.notes.append(
         f"At T = {TIMESTEPS}, {f'the {model.rung} rung' if model.rung else 'PyTorch'} gets "
         f"{correct[TIMESTEPS]:,} of the {images:,} test images right with "
         f"{'the shipped weights' if setup.own_weights else 'the weights in LADDER_SNN_WEIGHTS'}."
     )
-    if setup.own_weights:
+    if setup.own_weights and model.rung:
         accuracy = 100 * correct[TIMESTEPS] / images
         section.targets.append(Target(f"SNN: test accuracy at T = {TIMESTEPS}", accuracy, 90, "%"))
 
@@ -265,10 +265,6 @@ def _raster(setup: Setup) -> dict[str, Any]:
         shown = torch.linspace(0, len(trains) - 1, min(len(trains), RASTER_NEURONS)).round().long()
         layers[name] = trains[shown].tolist()
     return {"timesteps": RASTER_STEPS, "layers": layers}
-
-
-def _add_table(section: Section, title: str, columns: list[str], rows: list[list[Any]]) -> None:
-    section.data["tables"].append({"title": title, "columns": columns, "rows": rows})
 
 
 if __name__ == "__main__":

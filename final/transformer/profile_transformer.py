@@ -92,9 +92,7 @@ def _measure(contenders: Contenders, shape: tuple[int, int]) -> tuple[list[Recor
 def _report_rungs(section: Section, rungs: dict[str, dict[str, str]]) -> None:
     steps = list(next(iter(rungs.values())))
     rows = [[point, *used.values()] for point, used in rungs.items()]
-    section.data["tables"] = [
-        {"title": "The rung that ran each step", "columns": ["shape", *steps], "rows": rows}
-    ]
+    section.add_table("The rung that ran each step", ["shape", *steps], rows)
     names = {step: sorted({used[step] for used in rungs.values()}) for step in steps}
     listed = "; ".join(f"{step}: {' or '.join(names[step])}" for step in steps)
     section.notes.append(f"The rungs that ran are {listed}.")

@@ -44,8 +44,7 @@ def profile(device: torch.device, out: Path) -> Section:
         section.records += _measure_gate(*inputs)
         shares += _shares_of_time(section.records, dtype)
     columns = ["dtype", "GEMMs, % of the time", "gate, %", "Amdahl's bound for a free gate"]
-    title = "Where the time of cuBLAS + gate goes"
-    section.data["tables"] = [{"title": title, "columns": columns, "rows": shares}]
+    section.add_table("Where the time of cuBLAS + gate goes", columns, shares)
     for rows in MLP_ROWS:
         section.records += _measure_mlp(rows, HIDDEN, device)
     return section

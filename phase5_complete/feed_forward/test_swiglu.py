@@ -134,7 +134,13 @@ def check_split(x, weights):
     exponents = split.row_exponents[:, None] + split.column_exponents - 2 * SPLIT_HEADROOM
     product = (x_high @ high + x_high @ low + x_low @ high) * exponents.double().exp2()
     error = (product - x.double() @ weights.double()).abs()
-    assert (error <= 2**-21 * (x.double().abs() @ weights.double().abs())).all()
+    bound = 2**-21 * (x.double().abs() @ weights.double().abs())
+    if wrong := (~(error <= bound)).nonzero().tolist():
+        row, column = wrong[0]
+        pytest.fail(
+            f"{len(wrong)} of {error.numel()} products of the parts miss. At [{row}, {column}] the "
+            f"error is {error[row, column]:.2e}, and may be {bound[row, column]:.2e}."
+        )
 
 
 @pytest.mark.exercise("split_operands", points=4)

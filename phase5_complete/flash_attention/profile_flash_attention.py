@@ -16,6 +16,7 @@ import phase1_baseline
 import phase4_fused
 from phase5_complete.flash_attention.operators import HERE, RUNGS, attention, run_kernel
 from utils.attention import AttentionInputs
+from utils.attention_benchmark import working
 from utils.benchmark import Workload, measure
 from utils.build.launcher import Launcher
 from utils.cards import AMPERE, HOPPER, card_of
@@ -63,6 +64,7 @@ ABLATIONS = {
         ("+ lazy rescaling", "lazy_rescale"),
     )
 }
+PHASE_4 = "phase 4 (FP32)"
 PEERS = {"cuDNN": SDPBackend.CUDNN_ATTENTION, "FlashAttention-2": SDPBackend.FLASH_ATTENTION}
 
 
@@ -137,11 +139,12 @@ def _climb(section: Section, device: torch.device) -> None:
     trial = Trial(LADDER_SHAPE, device)
     peers = trial.peers()
     if any(rung.written for rung in phase4_fused.RUNGS):
-        wide = (x.float() for x in (trial.q, trial.k, trial.v))
-        peers["phase 4 (FP32)"] = partial(phase4_fused.attention, *wide)
+        wide = [x.float() for x in (trial.q, trial.k, trial.v)]
+        for name, fused in working(section, {PHASE_4: phase4_fused.attention}, device).items():
+            peers[name] = partial(fused, *wide)
     records = trial.measure("attention", trial.rungs("wmma", "mma", "wgmma"), peers)
     section.records += records
-    for ratio in speedups(records, "wmma", "phase 4 (FP32)"):
+    for ratio in speedups(records, "wmma", PHASE_4):
         section.targets.append(Target("WMMA attention over phase 4", ratio, 2.0))
 
 
