@@ -7,9 +7,10 @@ import sys
 import pytest
 
 from kernel_ladder.grading.trials import TRIALS
+from kernel_ladder.pipeline.scripts import find_scripts
 from kernel_ladder.roots import own_root
 from kernel_ladder.starter.contents import course_folders
-from kernel_ladder.starter.exercises import exercises_of
+from kernel_ladder.starter.exercises import exercises_of, select
 from kernel_ladder.starter.syllabus import SYLLABUS, read_syllabus
 from utils.testing.scores import parse_cases, tally
 
@@ -58,3 +59,14 @@ def test_every_exercise_has_a_lesson_that_names_it_and_folds_its_hints(exercise)
     lesson = (ROOT / exercise.lesson(ROOT)).read_text()
     assert exercise.name in lesson
     assert "<details>" in lesson
+
+
+def test_each_lesson_has_a_check_and_a_profile_command_that_name_something():
+    exercises = exercises_of(ROOT)
+    for page in {exercise.lesson(ROOT) for exercise in exercises}:
+        lesson = (ROOT / page).read_text()
+        checks = re.findall(r"ladder check (\w+)", lesson)
+        profiles = re.findall(r"ladder profile (\w+)", lesson)
+        assert checks and profiles, page
+        select(exercises, set(checks) - {"EXERCISE"})  # both raise on an unknown name
+        find_scripts(ROOT, profiles)
