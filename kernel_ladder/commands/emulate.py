@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,13 @@ import typer
 
 if TYPE_CHECKING:
     from utils.emulator import KernelCounts
+
+# One slow launch stops by itself. Many quick ones, or a long loop on the host, do not.
+PATIENCE_SECONDS = 10.0
+_STILL_RUNNING = (
+    "ladder: still running. Every access is checked, the host's too, so use a smaller input or "
+    "fewer repeats than on a GPU. Ctrl-C stops the program."
+)
 
 
 def emulate(
@@ -37,6 +45,11 @@ def emulate(
         library = emulator.load(file, chosen)
         with contextlib.ExitStack() as stack:
             launches = stack.enter_context(emulator.counting()) if counts else []
+            reminder = threading.Timer(
+                PATIENCE_SECONDS, typer.echo, [_STILL_RUNNING], {"err": True}
+            )
+            reminder.start()
+            stack.callback(reminder.cancel)
             status = library.run_main(arguments or [], chosen)
     except (emulator.KernelFault, emulator.TooLarge, ValueError) as error:
         sys.exit(f"ladder: {error}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import dataclasses
 import hashlib
 import os
@@ -47,6 +48,7 @@ _KERNEL_FLAGS = [
     "-fsigned-char",
     "-fno-math-errno",
     "-fno-threadsafe-statics",
+    "-fno-sized-deallocation",
     "-fsanitize=thread,alignment,shift-exponent,integer-divide-by-zero",
     "-fno-sanitize-recover=integer-divide-by-zero",
 ]
@@ -77,7 +79,7 @@ _STRUCT_COPY = re.compile(
     rb"call void @llvm\.memcpy[\w.]*\((?P<arguments>(?P<type>i8\*|ptr) align (?P<to>\d+) "
     rb".*, (?P=type) align (?P<from>\d+) )"
 )
-_WRAP_COPIES = "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset"
+_WRAPPED = "memcpy memmove memset malloc free _Znwm _Znam _ZdlPv _ZdaPv"  # see runtime/hooks.cpp
 _RUNTIME_INSTALL_NAME = "emulator-runtime"
 
 # In a compiler's complaint: a library or a part of CUDA that the emulator lacks.
@@ -90,6 +92,10 @@ _UNKNOWN_NAME = re.compile(
     r"[\u2019'](?: was not declared| does not name|;|$)",
     re.MULTILINE,
 )
+_UNKNOWN_PROPERTY = re.compile(
+    r"cudaDeviceProp. has no member named .(\w+)|no member named '(\w+)' in 'cudaDeviceProp'"
+)
+_WITHOUT_MASK = re.compile(r"__(?:shfl(?:_up|_down|_xor)?|ballot|any|all)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,6 +148,9 @@ def build_kernels(source: Path, compiler: Compiler, runtime: Path, card: Card) -
     search = [f"-I{INCLUDE}", f"-I{CUDA_HEADERS}", "-include", str(INCLUDE / "cuda_runtime.h")]
 
     def compile_to(library: Path) -> None:
+        for file in project_inputs(source):
+            if file.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                raise BuildError(f"{file} is in UTF-16, which compilers refuse. Save it as UTF-8.")
         with tempfile.TemporaryDirectory() as folder:
             code, compiled = Path(folder, "kernels.ii"), Path(folder, "kernels.o")
             _compile([compiler.path, *flags, *search, "-E", "-x", "c++", source, "-o", code])
@@ -170,12 +179,21 @@ def _compile(command: list[str | Path]) -> None:
     try:
         run_compiler(command)
     except BuildError as error:
-        if found := _GPU_ONLY_HEADER.search(str(error)):
-            raise BuildError(f"GPU only: the emulator has no <{found[1]}>.\n\n{error}") from None
-        if found := _UNKNOWN_NAME.search(str(error)):
-            hint = f"The emulator has no {found[1]}. Unless that is a typo, this needs a GPU."
+        if hint := _hint_for(str(error)):
             raise BuildError(f"{hint}\n\n{error}") from None
         raise
+
+
+def _hint_for(complaint: str) -> str | None:
+    if found := _GPU_ONLY_HEADER.search(complaint):
+        return f"GPU only: the emulator has no <{found[1]}>."
+    if found := _UNKNOWN_NAME.search(complaint):
+        if _WITHOUT_MASK.fullmatch(found[1]):
+            return f"Cards since Volta have no {found[1]}. Write {found[1]}_sync(0xffffffff, ...)."
+        return f"The emulator has no {found[1]}. Unless that is a typo, this needs a GPU."
+    if found := _UNKNOWN_PROPERTY.search(complaint):
+        return f"The emulator knows a card's limits, but not its {found[1] or found[2]}."
+    return None
 
 
 def _with_aligned_copies(clang: list[str], code: Path) -> Path:
@@ -205,7 +223,8 @@ def _link(compiler: Compiler, compiled: Path, runtime: Path, library: Path) -> N
         run_compiler(["install_name_tool", "-change", _RUNTIME_INSTALL_NAME, runtime, library])
         run_compiler(["dsymutil", "--flat", library, "-o", line_tables(library)])
     else:
-        run_compiler([*command, _WRAP_COPIES, "-Wl,--no-undefined"])
+        wraps = [f"-Wl,--wrap={name}" for name in _WRAPPED.split()]
+        run_compiler([*command, *wraps, "-Wl,--no-undefined"])
 
 
 def _files_in(folder: Path) -> list[Path]:

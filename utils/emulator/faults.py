@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import linecache
 import re
 import shutil
 import subprocess
@@ -16,6 +15,10 @@ from utils.emulator.native import Report
 Index = tuple[int, int, int]
 
 _RAISE_THE_LIMIT = "raise the limit with LADDER_EMULATOR_SECONDS"
+_ROUND_AHEAD = (
+    "A barrier stands between these lines, but not on the way back: if they are in a loop, one "
+    "thread is a round ahead of the other."
+)
 
 
 @dataclasses.dataclass(eq=False)
@@ -50,8 +53,7 @@ class Line:
     number: int
 
     def __str__(self) -> str:
-        linecache.checkcache(str(self.file))
-        text = linecache.getline(str(self.file), self.number).strip()
+        text = "".join(_text_of(self.file, self.number, self.number)).strip()
         return f"{self.file}:{self.number}\n      {text}"
 
 
@@ -78,7 +80,10 @@ def error_from(report: Report, library: Path) -> BaseException:
     description = [f"{kind} in {who}: {message}{'' if message.endswith('?') else '.'}"]
     description += [f"  {'called from' if i else 'at'} {line}" for i, line in enumerate(lines)]
     other = "the other access is at" if kind == "race" else "see also"
-    description += [f"  {other} {line}" for line in source_lines(library, report.other_code)[:1]]
+    others = source_lines(library, report.other_code)[:1]
+    description += [f"  {other} {line}" for line in others]
+    if kind == "race" and lines and others and _barrier_between(lines[0], others[0]):
+        description.append(f"  {_ROUND_AHEAD}")
     file, line = (lines[0].file, lines[0].number) if lines else (None, None)
     return KernelFault("\n".join(description), kind, kernel, file, line, block, thread)
 
@@ -105,6 +110,21 @@ def source_lines(library: Path, return_address: int) -> list[Line]:
     lines = [line for line in lines if INCLUDE not in line.file.parents]
     own = [line for line in lines if not _is_library_code(line.file)]
     return own or lines
+
+
+def _text_of(file: Path, first: int, last: int) -> list[str]:
+    """These lines, whatever the encoding of the comments."""
+    try:
+        lines = file.read_bytes().splitlines()[first - 1 : last]
+    except OSError:
+        return []
+    return [line.decode("utf-8-sig", errors="replace") for line in lines]
+
+
+def _barrier_between(one: Line, other: Line) -> bool:
+    first, last = sorted((one.number, other.number))
+    between = _text_of(one.file, first + 1, last - 1) if one.file == other.file else []
+    return any(line.lstrip().startswith("__syncthreads") for line in between)
 
 
 def _is_library_code(file: Path) -> bool:

@@ -34,6 +34,7 @@ _CONSTRUCT = re.compile(
 _ATTRIBUTE = re.compile(r"\b(?:__attribute__|alignas|__launch_bounds__|decltype)\s*\(")
 _DECLARED_NAME = re.compile(r"\w+(?=\s*[\[,;])")
 _AFTER_NAME = re.compile(r"[({;]|(?<![=!<>])=(?!=)")
+_REFERENCE = re.compile(r"&\s*(?:__restrict__\s+)?([A-Za-z_]\w*)\s*[,)]")
 _BRACKET = re.compile(r"[(\[{]|[)\]}]")
 _CHECKED_CALLS = {
     "memcpy": "copy",
@@ -126,10 +127,11 @@ class _Rewriter:
             bounds = self.on_one_line(found.end(), close - 1)
             self.erase(found.start(), close)
         if self.code[body] == "{":
+            references = "".join(f", &{name}" for name in self.reference_parameters(end, body))
             self.insert(
                 body + 1,
                 f"{_RUNTIME}bind_kernel(__func__, __builtin_return_address(0), "
-                f"{_RUNTIME}launch_bounds({bounds}), [=]() mutable {{",
+                f"{_RUNTIME}launch_bounds({bounds}), [={references}]() mutable {{",
             )
             brace = self.closing(body) - 1
             self.edits.add((brace, brace + 1, f"{_RUNTIME}reach_closing_brace(); }}); }}"))
@@ -219,9 +221,9 @@ class _Rewriter:
         if end is None:
             raise self.error(start, "this declaration never ends")
 
-    def outside_attributes(self, start: int) -> Iterator[int]:
+    def outside_attributes(self, start: int, end: int | None = None) -> Iterator[int]:
         parenthesis = None
-        for at in self.outside_brackets(start):
+        for at in self.outside_brackets(start, end):
             if found := _ATTRIBUTE.match(self.code, at):
                 parenthesis = found.end() - 1
             if at != parenthesis:
@@ -248,6 +250,12 @@ class _Rewriter:
         while nested.search(outline):
             outline = nested.sub(lambda found: " " * len(found[0]), outline)
         return outline
+
+    def reference_parameters(self, start: int, body: int) -> list[str]:
+        """Their names. A kernel gets the address of each, where it gets a copy of the others."""
+        groups = [at for at in self.outside_attributes(start, body) if self.code[at] == "("]
+        lists = (self.outline(at + 1, self.closing(at)) for at in groups)
+        return [name for parameters in lists for name in _REFERENCE.findall(parameters)]
 
     def on_one_line(self, start: int, end: int) -> str:
         return " ".join(line for line in self.text[start:end].split("\n") if line[:1] != "#")

@@ -195,8 +195,55 @@ void host_pointer(float*) {
 }
 
 void use_after_free(float* data) {
+  float* successor;
   cudaFree(data);
+  cudaMalloc(&successor, kCount * sizeof(float));
   fill<<<1, 64>>>(data);
+}
+
+void wrong_free(float* data) {
+  free(data);  // FAULT wrong_free: host-access
+}
+
+void managed_overrun(float*) {
+  float* managed;
+  cudaMallocManaged(&managed, kCount);
+  managed[kCount - 1] = 0;  // FAULT managed_overrun: out-of-bounds
+}
+
+__constant__ float gain;
+
+void plain_copy_to_symbol(float* data) {
+  cudaMemcpy(&gain, data, 4, cudaMemcpyDefault);  // FAULT plain_copy_to_symbol: host-access
+}
+
+void pointer_for_symbol(float* data) {
+  const float one = 1;
+  cudaMemcpyToSymbol(data, &one, sizeof(one));  // FAULT pointer_for_symbol: invalid-call
+}
+
+void copy_to_null(float* data) {
+  cudaMemcpy(nullptr, data, 4, cudaMemcpyDeviceToHost);  // FAULT copy_to_null: out-of-bounds
+}
+
+__global__ void set(float& value) {
+  value = 1;  // FAULT host_reference: out-of-bounds
+}
+
+void host_reference(float*) {
+  float value;
+  set<<<1, 1>>>(value);
+}
+
+void uncreated_event(float*) {
+  cudaEventRecord(cudaEvent_t{});  // FAULT uncreated_event: invalid-call
+}
+
+void unrecorded_event(float*) {
+  float milliseconds;
+  cudaEvent_t event;
+  cudaEventCreate(&event);
+  cudaEventElapsedTime(&milliseconds, event, event);  // FAULT unrecorded_event: invalid-call
 }
 
 void host_read(float* data) {
@@ -276,6 +323,14 @@ const struct {
     KERNEL(wide_shift),
     HOST(host_pointer),
     HOST(use_after_free),
+    HOST(wrong_free),
+    HOST(managed_overrun),
+    HOST(plain_copy_to_symbol),
+    HOST(pointer_for_symbol),
+    HOST(copy_to_null),
+    HOST(host_reference),
+    HOST(uncreated_event),
+    HOST(unrecorded_event),
     HOST(host_read),
     HOST(reversed_copy),
     HOST(long_copy),

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "emulator/arithmetic.h"
 #include "emulator/cooperation.h"
@@ -13,6 +14,5 @@
 #include "emulator/vectors.h"
 
 #define __CUDACC__ 1
-#define CUDART_VERSION 13000
 #define __CUDA_ARCH__ (10 * LADDER_ARCH)
 #define __trap() ::cuda_emulator::fail_assertion("__trap()")

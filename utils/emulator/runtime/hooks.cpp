@@ -2,6 +2,8 @@
 //
 // Kernels are compiled with -fsanitize=thread, which puts a call such as __tsan_read4(address)
 // before each access. They are linked against the functions below, not against ThreadSanitizer.
+#include <cstdlib>
+
 #include "fibers.h"
 #include "runtime.h"
 
@@ -25,6 +27,14 @@ template <size_t kBytes, Access kAccess>
 inline void on_access(const void* pointer, Address code) {
   const Address address = Address(pointer);
   if (address - running_stack >= kStackBytes) on_distant_access<kBytes, kAccess>(address, code);
+}
+
+// Lanes take turns at each volatile access. So one that spins lets the others on, and the old
+// warp-synchronous idiom on global memory gets the answer that a GPU gives.
+template <size_t kBytes, Access kAccess>
+inline void on_volatile_access(const void* pointer, Address code) {
+  if (running && Address(pointer) - running_stack >= kStackBytes) let_others_run();
+  on_access<kBytes, kAccess>(pointer, code);
 }
 
 inline void on_range(const void* pointer, size_t bytes, Access access, Address code) {
@@ -58,11 +68,10 @@ void* checked_fill(void* to, int value, size_t bytes) { return on_fill(to, value
   EXPORT void __tsan_read##bytes(void* p) { on_access<bytes, Access::kRead>(p, CALLER); }          \
   EXPORT void __tsan_write##bytes(void* p) { on_access<bytes, Access::kWrite>(p, CALLER); }        \
   EXPORT void __tsan_volatile_read##bytes(void* p) {                                               \
-    note_poll(Address(p));                                                                         \
-    on_access<bytes, Access::kRead>(p, CALLER);                                                    \
+    on_volatile_access<bytes, Access::kRead>(p, CALLER);                                           \
   }                                                                                                \
   EXPORT void __tsan_volatile_write##bytes(void* p) {                                              \
-    on_access<bytes, Access::kWrite>(p, CALLER);                                                   \
+    on_volatile_access<bytes, Access::kWrite>(p, CALLER);                                          \
   }                                                                                                \
   EXPORT void __tsan_unaligned_read##bytes(void* p) { on_range(p, bytes, Access::kRead, CALLER); } \
   EXPORT void __tsan_unaligned_write##bytes(void* p) { on_range(p, bytes, Access::kWrite, CALLER); }
@@ -94,6 +103,24 @@ COPY_HOOK(__wrap_memcpy)
 COPY_HOOK(__wrap_memmove)
 FILL_HOOK(__tsan_memset)
 FILL_HOOK(__wrap_memset)
+
+// The linker redirects malloc, free, and `new` and `delete` by their mangled names, to these.
+#define ALLOCATION_HOOK(name, on_host)                                   \
+  EXPORT void* __wrap_##name(size_t bytes) {                             \
+    return running ? allocate_in_kernel(bytes, CALLER) : on_host(bytes); \
+  }
+#define RELEASE_HOOK(name, on_host)                                        \
+  EXPORT void __wrap_##name(void* pointer) {                               \
+    if (running) return free_buffer(pointer, "this thread frees", CALLER); \
+    check_host_free(pointer, CALLER);                                      \
+    on_host(pointer);                                                      \
+  }
+ALLOCATION_HOOK(malloc, malloc)
+ALLOCATION_HOOK(_Znwm, operator new)
+ALLOCATION_HOOK(_Znam, operator new[])
+RELEASE_HOOK(free, free)
+RELEASE_HOOK(_ZdlPv, operator delete)
+RELEASE_HOOK(_ZdaPv, operator delete[])
 
 // build.py turns clang's copies of structs into these.
 #define ALIGNED_COPY_HOOK(alignment)                                                        \

@@ -4,39 +4,46 @@
 
 #include <chrono>
 #include <cstdio>
-#include <cstdlib>
+#include <optional>
 #include <utility>
 
 #include "runtime.h"
 
-struct CUevent_st {
-  std::chrono::steady_clock::time_point time;
-};
-
 namespace cuda_emulator {
 namespace {
 
-constexpr size_t kDeviceBytes = size_t(4) << 30;
-constexpr size_t kAllocationGap = 4096;  // on both sides, so that an overrun hits no other buffer
+using Clock = std::chrono::steady_clock;
 
 cudaError_t last_error;
+std::map<cudaEvent_t, std::optional<Clock::time_point>> events;  // and when each was recorded
+uintptr_t handles;                                               // of streams and events, so far
 
 cudaError_t refuse(cudaError_t error) { return last_error = error; }
 
 cudaError_t allocate(void** pointer, size_t bytes, Space space, const char* name, Address code) {
-  *pointer = nullptr;
-  if (bytes == 0) return cudaSuccess;
-  void* padded;
-  if (bytes > kDeviceBytes || posix_memalign(&padded, 256, bytes + 2 * kAllocationGap) != 0) {
-    return refuse(cudaErrorMemoryAllocation);
-  }
-  *pointer = memset(static_cast<char*>(padded) + kAllocationGap, 0xff, bytes);  // NaN
-  buffers.push_back({Address(*pointer), bytes, space, name, code});
-  return cudaSuccess;
+  *pointer = bytes ? allocate_buffer(bytes, space, name, code) : nullptr;
+  return *pointer || bytes == 0 ? cudaSuccess : refuse(cudaErrorMemoryAllocation);
 }
 
-void release(const Region& region) {
-  if (region.allocated_at) free(reinterpret_cast<void*>(region.start - kAllocationGap));
+std::optional<Clock::time_point>& time_of(cudaEvent_t event, Address code) {
+  const auto found = events.find(event);
+  if (found != events.end()) return found->second;
+  fail("invalid-call", {nullptr, code}, "this event was never created, or is already destroyed");
+}
+
+Region& require_symbol(const void* symbol, Address code) {
+  if (Region* variable = find_variable(symbol)) return *variable;
+  fail("invalid-call", {nullptr, code},
+       "the symbol must be a __device__ or __constant__ variable itself, with no & and no quotes");
+}
+
+// To host code, a __device__ variable's name is no device address.
+void refuse_bare_symbol(const void* pointer, const char* action, Address code) {
+  const Region* variable = find_variable(pointer);
+  if (!variable || variable->space == Space::kManaged || variable->host_has_address) return;
+  fail("host-access", {nullptr, code},
+       "%s %s by its name. Use cudaMemcpyToSymbol, cudaMemcpyFromSymbol or cudaGetSymbolAddress",
+       action, variable->name);
 }
 
 void check_side(const void* pointer, size_t bytes, bool on_device, cudaMemcpyKind kind,
@@ -46,15 +53,45 @@ void check_side(const void* pointer, size_t bytes, bool on_device, cudaMemcpyKin
     fail("host-access", {nullptr, code},
          "%s device memory where its direction promises host memory", action);
   }
-  if (region || on_device) require_device_range(pointer, bytes, action, code);
+  if (region || on_device || !pointer) require_device_range(pointer, bytes, action, code);
+}
+
+cudaError_t copy_checked(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
+                         Address code) {
+  if (bytes == 0) return cudaSuccess;
+  const bool both = kind == cudaMemcpyDeviceToDevice;
+  check_side(from, bytes, both || kind == cudaMemcpyDeviceToHost, kind, "cudaMemcpy reads", code);
+  check_side(to, bytes, both || kind == cudaMemcpyHostToDevice, kind, "cudaMemcpy writes", code);
+  const Region* target = find_device_region(Address(to), bytes);
+  const bool leaves_device = !target || target->space == Space::kManaged;
+  if (torch_stream && leaves_device && find_device_region(Address(from), bytes)) {
+    fail("host-access", {nullptr, code},
+         "the launcher copies device memory to the host, which stalls the GPU and breaks CUDA "
+         "graphs. Do that work in a kernel");
+  }
+  memmove(to, from, bytes);
+  return cudaSuccess;
 }
 
 }  // namespace
 
-void release_buffers() {
-  for (const Region& region : buffers) release(region);
-  buffers.clear();
-  last_error = cudaSuccess;
+void forget_host_calls() { last_error = cudaSuccess; }
+
+cudaError_t copy_to_symbol(const void* symbol, size_t offset, const void* from, size_t bytes,
+                           cudaMemcpyKind kind) {
+  require_symbol(symbol, CALLER);
+  return copy_checked((char*)symbol + offset, from, bytes, kind, CALLER);
+}
+
+cudaError_t copy_from_symbol(void* to, const void* symbol, size_t offset, size_t bytes,
+                             cudaMemcpyKind kind) {
+  require_symbol(symbol, CALLER);
+  return copy_checked(to, (const char*)symbol + offset, bytes, kind, CALLER);
+}
+
+void* address_of_symbol(const void* symbol) {
+  require_symbol(symbol, CALLER).host_has_address = true;
+  return const_cast<void*>(symbol);
 }
 
 }  // namespace cuda_emulator
@@ -100,6 +137,9 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
                                                                           : 1536;
   card.maxThreadsDim[0] = card.maxThreadsDim[1] = 1024, card.maxThreadsDim[2] = 64;
   card.maxGridSize[0] = 0x7fffffff, card.maxGridSize[1] = card.maxGridSize[2] = 65535;
+  card.concurrentKernels = card.canMapHostMemory = card.unifiedAddressing = true;
+  card.managedMemory = card.concurrentManagedAccess = card.deviceOverlap = true;
+  card.memPitch = 0x7fffffff;
   card.totalGlobalMem = kDeviceBytes;
   card.totalConstMem = 64 << 10;
   card.sharedMemPerBlock = kDefaultSharedBytes;
@@ -145,37 +185,32 @@ cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned) {
 }
 
 cudaError_t cudaFree(void* pointer) {
-  if (!pointer) return cudaSuccess;
-  const auto region = std::find_if(buffers.begin(), buffers.end(), [&](const Region& buffer) {
-    return buffer.allocated_at && buffer.start == Address(pointer);
+  free_buffer(pointer, "cudaFree gets", CALLER);
+  return cudaSuccess;
+}
+
+// Registered memory is open to both sides, as pinned memory is.
+cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned) {
+  buffers.push_back({Address(pointer), bytes, Space::kManaged, "a registered buffer"});
+  return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void* pointer) {
+  buffers.remove_if([&](const Region& buffer) {
+    return buffer.start == Address(pointer) && !buffer.allocated_at;
   });
-  if (region == buffers.end()) {
-    fail("invalid-call", {nullptr, CALLER},
-         "cudaFree gets a pointer that is already freed, or that cudaMalloc did not return");
-  }
-  release(*region);
-  buffers.erase(region);
   return cudaSuccess;
 }
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-  if (bytes == 0) return cudaSuccess;
-  const bool both = kind == cudaMemcpyDeviceToDevice;
-  check_side(from, bytes, both || kind == cudaMemcpyDeviceToHost, kind, "cudaMemcpy reads", CALLER);
-  check_side(to, bytes, both || kind == cudaMemcpyHostToDevice, kind, "cudaMemcpy writes", CALLER);
-  const Region* target = find_device_region(Address(to), bytes);
-  const bool leaves_device = !target || target->space == Space::kManaged;
-  if (torch_stream && leaves_device && find_device_region(Address(from), bytes)) {
-    fail("host-access", {nullptr, CALLER},
-         "the launcher copies device memory to the host, which stalls the GPU and breaks CUDA "
-         "graphs. Do that work in a kernel");
-  }
-  memmove(to, from, bytes);
-  return cudaSuccess;
+  refuse_bare_symbol(from, "cudaMemcpy reads", CALLER);
+  refuse_bare_symbol(to, "cudaMemcpy writes", CALLER);
+  return copy_checked(to, from, bytes, kind, CALLER);
 }
 
 cudaError_t cudaMemset(void* to, int value, size_t bytes) {
   if (bytes == 0) return cudaSuccess;
+  refuse_bare_symbol(to, "cudaMemset writes", CALLER);
   require_device_range(to, bytes, "cudaMemset writes", CALLER);
   memset(to, value, bytes);
   return cudaSuccess;
@@ -188,27 +223,35 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 }
 
 cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned) {
-  *event = new CUevent_st;
+  *event = reinterpret_cast<cudaEvent_t>(++handles);
+  events[*event] = std::nullopt;
   return cudaSuccess;
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  delete event;
+  time_of(event, CALLER);
+  events.erase(event);
   return cudaSuccess;
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t) {
-  event->time = std::chrono::steady_clock::now();
+  time_of(event, CALLER) = Clock::now();
   return cudaSuccess;
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-  *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count();
+  const auto first = time_of(start, CALLER), last = time_of(end, CALLER);
+  if (!first || !last) {
+    fail("invalid-call", {nullptr, CALLER}, "the %s event was never given to cudaEventRecord",
+         first ? "second" : "first");
+  }
+  *milliseconds = std::chrono::duration<float, std::milli>(*last - *first).count();
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamCreate(cudaStream_t* stream, unsigned) {
-  static uintptr_t streams;
-  *stream = reinterpret_cast<cudaStream_t>(++streams);
+  *stream = reinterpret_cast<cudaStream_t>(++handles);
   return cudaSuccess;
 }
+
+long long clock64() { return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count(); }

@@ -46,6 +46,11 @@ bool is_literal(Address address) {
 
 [[noreturn]] void report_out_of_bounds(Place place, Address address, size_t bytes,
                                        const char* action) {
+  for (const Region& freed : freed_buffers) {
+    if (!freed.holds(address, 1)) continue;
+    place.other_code = freed.freed_at;
+    fail("out-of-bounds", place, "%s %s, after it was freed", action, freed.name);
+  }
   const Region* nearest = nullptr;
   size_t distance = 1 << 16;
   for_each_region([&](const Region& region) {
@@ -61,8 +66,12 @@ bool is_literal(Address address) {
          action, bytes, size_t(address));
   }
   place.other_code = nearest->allocated_at;
-  fail("out-of-bounds", place, "%s %zu bytes at offset %td of %s, which has %zu bytes", action,
-       bytes, ptrdiff_t(address - nearest->start), nearest->name, nearest->bytes);
+  // The linker puts the host's variables right beside the device's.
+  const bool may_be_hosts = nearest->space != Space::kShared && !nearest->holds(address, 1) &&
+                            find_variable(reinterpret_cast<void*>(nearest->start));
+  fail("out-of-bounds", place, "%s %zu bytes at offset %td of %s, which has %zu bytes%s", action,
+       bytes, ptrdiff_t(address - nearest->start), nearest->name, nearest->bytes,
+       may_be_hosts ? ". Or is this a host variable, which lacks __device__?" : "");
 }
 
 __attribute__((noinline)) Region* find_region(Thread& thread, Address address, size_t bytes,
@@ -100,6 +109,12 @@ __attribute__((noinline)) void check_host_access(Address address, size_t bytes, 
            "host code %s %s, which is device memory. Only kernels and cudaMemcpy can reach it",
            verb(access), region.name);
     }
+    const size_t padded_offset = address - (region.start - kAllocationGap);
+    if (region.allocated_at && padded_offset < region.bytes + 2 * kAllocationGap &&
+        !region.holds(address, bytes)) {
+      report_out_of_bounds({nullptr, code}, address, bytes,
+                           access == Access::kRead ? "host code reads" : "host code writes");
+    }
   });
 }
 
@@ -136,6 +151,15 @@ Region* find_device_region(Address address, size_t bytes) {
   return found;
 }
 
+Region* find_variable(const void* address) {
+  for (Region& variable : variables) {
+    if (variable.holds(Address(address), 1)) return &variable;
+  }
+  return nullptr;
+}
+
+void forget_recent_regions() { std::fill_n(recent, kRecentSlots, &nowhere); }
+
 // One side of a cudaMemcpy or cudaMemset, which must lie within one piece of device memory.
 void require_device_range(const void* pointer, size_t bytes, const char* action, Address code) {
   if (find_device_region(Address(pointer), bytes)) return;
@@ -143,7 +167,7 @@ void require_device_range(const void* pointer, size_t bytes, const char* action,
 }
 
 void begin_launch_memory(const KernelCall& call, size_t dynamic_bytes) {
-  std::fill_n(recent, kRecentSlots, &nowhere);
+  forget_recent_regions();
   launch_constants = {{Address(call.closure), call.closure_bytes, Space::kConstant, "an argument"}};
   for (const uint3* index : {&threadIdx, &blockIdx, &blockDim, &gridDim}) {
     launch_constants.push_back({Address(index), sizeof(uint3), Space::kConstant, "an index"});

@@ -88,7 +88,7 @@ struct Thread {
   void* operands;
   bool has_returned;  // from the kernel or a device function, since it last waited
 
-  Address polled;  // the address of its latest atomic or volatile accesses, and how many they were
+  Address polled;  // the address of its latest atomics, and how many they were
   int polls;
   uint16_t recorded;  // accesses, while counting
   int asked_at;       // the line of the __activemask() that it waits in, or 0
@@ -163,6 +163,8 @@ struct Region {
   Space space;
   const char* name;
   Address allocated_at = 0;  // the call of cudaMalloc, if that made it
+  Address freed_at = 0;
+  bool host_has_address = false;  // of a variable: cudaGetSymbolAddress has given it out
 
   // Shared memory only. One History stands for 2^grain bytes: the narrowest access so far.
   uint64_t declared_at = 0;
@@ -175,13 +177,15 @@ struct Region {
 };
 
 inline std::list<Region> buffers;  // tensors and allocations: they last until Python's call ends
-inline size_t block_shared_bytes;  // static and dynamic, so far
+inline std::list<Region> freed_buffers;  // the latest, whose addresses are kept out of use
+inline size_t block_shared_bytes;        // static and dynamic, so far
 
 Region* find_device_region(Address address, size_t bytes);
 void begin_launch_memory(const KernelCall& call, size_t dynamic_bytes);
 void begin_block_memory();
 void end_launch_memory();
-void release_buffers();
+void forget_recent_regions();
+Region* find_variable(const void* address);
 void require_device_range(const void* pointer, size_t bytes, const char* action, Address code);
 void check_host_access(Address address, size_t bytes, Access access, Address code);
 inline void check_thread_access(Thread& thread, Address address, size_t bytes, Access access,
@@ -199,6 +203,18 @@ void order_block();
 void order_lanes(Warp& warp, Lanes lanes);
 void settle_twin_write();
 void report_unwritten_read();
+
+// ---- Allocations (allocations.cpp) ----
+
+constexpr size_t kDeviceBytes = size_t(4) << 30;
+constexpr size_t kAllocationGap = 4096;  // on both sides, so that an overrun hits no other buffer
+
+void* allocate_buffer(size_t bytes, Space space, const char* name, Address code);
+void* allocate_in_kernel(size_t bytes, Address code);
+void free_buffer(void* pointer, const char* action, Address code);
+void check_host_free(const void* pointer, Address code);
+void release_buffers();
+void forget_host_calls();  // host_api.cpp
 
 // ---- Launches (launch.cpp) ----
 
@@ -230,6 +246,8 @@ struct Place {
 [[noreturn]] __attribute__((format(printf, 3, 4), cold)) void fail(const char* kind, Place place,
                                                                    const char* format, ...);
 void require_capability(int capability, const char* feature, Address code);
+
+inline bool in_program;  // false while static constructors and destructors run
 
 inline volatile double seconds_used;  // CPU time, kept by a timer
 inline volatile double block_started;

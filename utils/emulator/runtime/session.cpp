@@ -9,6 +9,7 @@
 
 #include <cstdarg>
 #include <cstdio>
+#include <cstdlib>
 #include <exception>
 
 #include "runtime.h"
@@ -134,6 +135,7 @@ const Report* run_session(const Settings& wanted, void* entry, Body body) {
   settings = wanted;
   report = {};
   const Watch watch;
+  in_program = true;
   if (sigsetjmp(way_out, 1) == 0) {
     try {
       body();
@@ -144,8 +146,9 @@ const Report* run_session(const Settings& wanted, void* entry, Body body) {
     }
     check_nothing_prepared();
   }
-  in_session = false;
+  in_session = in_program = false;
   forget_launch();
+  forget_host_calls();
   release_buffers();
   fflush(stdout);
   return report.kind ? &report : nullptr;
@@ -158,6 +161,14 @@ Coordinates::Coordinates(uint3 index) {
 }
 
 void fail(const char* kind, Place place, const char* format, ...) {
+  if (!in_program) {  // so there is no way back to Python
+    fflush(stdout);
+    fputs(
+        "ladder: before and after main(), the emulator can only allocate and free. Move the "
+        "other CUDA work of static constructors and destructors into main().\n",
+        stderr);
+    _Exit(1);
+  }
   in_session = false;
   if (running) report_unwritten_read();  // its garbage may be the cause
   report.kind = kind;
@@ -186,6 +197,7 @@ void fail_assertion(const char* condition) {
 }
 
 void exit_program(int status) {
+  if (!in_program) exit(status);
   exit_status = status;
   siglongjmp(way_out, 1);
 }

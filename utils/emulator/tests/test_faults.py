@@ -75,6 +75,17 @@ def test_race_shows_both_accesses(fault_of):
     assert "data[threadIdx.x] = first;" in text
 
 
+def test_race_across_the_rounds_of_a_loop_says_so(fault_of):
+    assert "a round ahead" in str(fault_of("missing_second_barrier"))
+    assert "a round ahead" not in str(fault_of("missing_barrier"))
+
+
+def test_use_after_free_shows_the_free(fault_of):
+    text = str(fault_of("use_after_free"))
+    assert "after it was freed" in text
+    assert "cudaFree(data);" in text
+
+
 def test_fault_in_a_helper_shows_its_caller(fault_of):
     assert "clear(first, threadIdx.x + 1);" in str(fault_of("shared_overrun"))
 

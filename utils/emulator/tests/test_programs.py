@@ -37,6 +37,25 @@ def test_a_textbook_program(compiler, capfd):
     assert library.run_main(["7"], T4) == 7, "exit() ends the program, but not Python"
 
 
+@pytest.mark.slow
+def test_textbook_idioms(compiler):
+    done = ladder_emulate(PROGRAM.with_name("textbook.cu"))  # its destructor runs at the exit
+    assert (done.returncode, done.stdout.split()) == (0, ["2016", "30", "128", "8"]), done.stderr
+
+
+def test_a_source_saved_on_windows_is_quoted(tmp_path):
+    lines = b"\xef\xbb\xbf// caf\xe9", b"int main() {", b"  assert(1 == 2);", b"}"
+    (tmp_path / "windows.cu").write_bytes(b"\r\n".join(lines))
+    with pytest.raises(emulator.KernelFault, match=r"windows.cu:3\n +assert\(1 == 2\);$"):
+        emulator.load(tmp_path / "windows.cu").run_main([], T4)
+
+
+def test_a_source_in_utf16_is_named(tmp_path):
+    (tmp_path / "wide.cu").write_text("int main() {}", encoding="utf-16")
+    with pytest.raises(BuildError, match=r"wide\.cu .*Save it as UTF-8"):
+        emulator.load(tmp_path / "wide.cu")
+
+
 def test_an_edited_header_is_rebuilt_and_blamed(tmp_path):
     folder = tmp_path / "a folder (with ü)"
     folder.mkdir()
@@ -58,12 +77,25 @@ def test_an_edited_header_is_rebuilt_and_blamed(tmp_path):
         ("#include <cublas_v2.h>", "GPU only: .*cublas_v2.h"),
         ('\n__device__ void f() { asm volatile("exit;"); }', r"program.cu:2: .*inline PTX"),
         ("void f() { cudaGraphLaunch(0, 0); }", "The emulator has no cudaGraphLaunch"),
+        ("int f(cudaDeviceProp p) { return p.clockRate; }", "but not its clockRate"),
+        ("__device__ int f() { return __shfl_down(1, 1); }", "Write __shfl_down_sync"),
         ("__global__ void k() {}\nvoid f() { k<<<1,\n1>>>();\noops; }", r"program.cu:4:.*oops"),
         ("__global__ void k() {\n if (true) {\n}", r"program.cu:\d.*error"),
         ("__global__ void k() {\n __shared__ int a[2]\n}", r"program.cu:\d.*error"),
         ("void f() { k<<<1, 1>>(); }", r"program.cu:1: .*kernel<<<grid, block>>>"),
     ],
-    ids=["hopper", "cublas", "ptx", "api", "line", "brace", "semicolon", "chevrons"],
+    ids=[
+        "hopper",
+        "cublas",
+        "ptx",
+        "api",
+        "property",
+        "mask",
+        "line",
+        "brace",
+        "semicolon",
+        "chevrons",
+    ],
 )
 def test_what_cannot_be_built_is_named(compiler, tmp_path, text, complaint):
     with pytest.raises(BuildError, match=complaint):
@@ -138,6 +170,12 @@ class TestCommand:
 
     def test_passes_on_the_exit_status(self):
         assert ladder_emulate(PROGRAM, "5").returncode == 5
+
+    def test_refuses_a_launch_before_main(self, tmp_path):
+        text = "__global__ void k() {}\nstruct A { A() { k<<<1, 1>>>(); } } a;\nint main() {}"
+        done = ladder_emulate(written(tmp_path, text))
+        assert done.returncode == 1
+        assert "before and after main()" in done.stderr
 
     def test_names_the_cards(self):
         done = ladder_emulate("--card", "voodoo", PROGRAM)

@@ -21,6 +21,8 @@
 #define __sincosf cuda_emulator::sine_and_cosine
 #define rsqrtf(x) (1.0f / sqrtf(x))
 #define rsqrt(x) (1 / sqrt(x))
+#define rcbrtf(x) (1.0f / cbrtf(x))
+#define norm3df(x, y, z) hypotf(hypotf(x, y), z)
 #define normcdff(x) (0.5f * erfcf(-0.70710678f * float(x)))
 #define sinpif(x) float(sin(M_PI * (x)))
 #define cospif(x) float(cos(M_PI * (x)))
@@ -98,6 +100,8 @@ EMULATOR_INLINE int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 EMULATOR_INLINE int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
 EMULATOR_INLINE unsigned umin(unsigned a, unsigned b) { return min(a, b); }
 EMULATOR_INLINE unsigned umax(unsigned a, unsigned b) { return max(a, b); }
+EMULATOR_INLINE long long llmin(long long a, long long b) { return min(a, b); }
+EMULATOR_INLINE long long llmax(long long a, long long b) { return max(a, b); }
 EMULATOR_INLINE int __mul24(int a, int b) { return (a << 8 >> 8) * (b << 8 >> 8); }
 EMULATOR_INLINE unsigned __umul24(unsigned a, unsigned b) {
   return (a & 0xffffff) * (b & 0xffffff);

@@ -72,6 +72,13 @@ struct alignas(4) EmulatedPair {
   EMULATOR_FUNCTION(One, Two, hexp, h2exp, expf(x))                                           \
   EMULATOR_FUNCTION(One, Two, hexp2, h2exp2, exp2f(x))                                        \
   EMULATOR_FUNCTION(One, Two, hlog, h2log, logf(x))                                           \
+  EMULATOR_FUNCTION(One, Two, hlog2, h2log2, log2f(x))                                        \
+  EMULATOR_FUNCTION(One, Two, hsin, h2sin, sinf(x))                                           \
+  EMULATOR_FUNCTION(One, Two, hcos, h2cos, cosf(x))                                           \
+  EMULATOR_FUNCTION(One, Two, hfloor, h2floor, floorf(x))                                     \
+  EMULATOR_FUNCTION(One, Two, hceil, h2ceil, ceilf(x))                                        \
+  EMULATOR_FUNCTION(One, Two, htrunc, h2trunc, truncf(x))                                     \
+  EMULATOR_FUNCTION(One, Two, hrint, h2rint, rintf(x))                                        \
   EMULATOR_FUNCTION(One, Two, hsqrt, h2sqrt, sqrtf(x))                                        \
   EMULATOR_FUNCTION(One, Two, hrsqrt, h2rsqrt, rsqrtf(x))                                     \
   EMULATOR_FUNCTION(One, Two, hrcp, h2rcp, 1.0f / x)                                          \

@@ -13,6 +13,9 @@ enum cudaError_t {
   cudaErrorNoDevice = 100,
   cudaErrorInvalidDevice = 101,
   cudaErrorNotReady = 600,
+  cudaErrorIllegalAddress = 700,
+  cudaErrorLaunchFailure = 719,
+  cudaErrorUnknown = 999,
 };
 using cudaError = cudaError_t;
 
@@ -41,16 +44,35 @@ enum cudaFuncAttribute {
   cudaFuncAttributePreferredSharedMemoryCarveout,
 };
 
+// Hints, which change no result.
+enum cudaFuncCache {
+  cudaFuncCachePreferNone,
+  cudaFuncCachePreferShared,
+  cudaFuncCachePreferL1,
+  cudaFuncCachePreferEqual
+};
+enum cudaLimit { cudaLimitPrintfFifoSize, cudaLimitMallocHeapSize };
+enum cudaMemoryAdvise {
+  cudaMemAdviseSetReadMostly,
+  cudaMemAdviseSetPreferredLocation,
+  cudaMemAdviseSetAccessedBy
+};
+
 constexpr int cudaSharedmemCarveoutMaxShared = 100, cudaCpuDeviceId = -1;
 constexpr unsigned cudaStreamDefault = 0, cudaStreamNonBlocking = 1, cudaEventDefault = 0,
                    cudaEventBlockingSync = 1, cudaEventDisableTiming = 2, cudaHostAllocDefault = 0,
+                   cudaHostAllocPortable = 1, cudaHostAllocMapped = 2,
+                   cudaHostAllocWriteCombined = 4, cudaHostRegisterDefault = 0,
+                   cudaHostRegisterPortable = 1, cudaHostRegisterMapped = 2, cudaDeviceMapHost = 8,
                    cudaMemAttachGlobal = 1;
 
 struct cudaDeviceProp {
   char name[256];
   int major, minor, multiProcessorCount, warpSize, regsPerBlock, regsPerMultiprocessor;
   int maxThreadsPerBlock, maxThreadsPerMultiProcessor, maxThreadsDim[3], maxGridSize[3];
-  size_t totalGlobalMem, totalConstMem;
+  int concurrentKernels, deviceOverlap, canMapHostMemory, unifiedAddressing, integrated;
+  int managedMemory, concurrentManagedAccess;
+  size_t totalGlobalMem, totalConstMem, memPitch;
   size_t sharedMemPerBlock, sharedMemPerBlockOptin, sharedMemPerMultiprocessor;
 };
 
@@ -72,8 +94,23 @@ struct cudaLaunchConfig_t {
 };
 
 typedef struct CUevent_st* cudaEvent_t;
+typedef void (*cudaHostFn_t)(void* data);
+typedef void (*cudaStreamCallback_t)(cudaStream_t stream, cudaError_t status, void* data);
+
+#define CUDART_CB
+#define CUDART_VERSION 13000
 
 #pragma GCC visibility push(default)
+namespace cuda_emulator {
+cudaError_t copy_to_symbol(const void* symbol, size_t offset, const void* from, size_t bytes,
+                           cudaMemcpyKind kind);
+cudaError_t copy_from_symbol(void* to, const void* symbol, size_t offset, size_t bytes,
+                             cudaMemcpyKind kind);
+void* address_of_symbol(const void* symbol);
+}  // namespace cuda_emulator
+
+long long clock64();  // the host's nanoseconds
+
 cudaError_t cudaGetLastError();
 cudaError_t cudaPeekAtLastError();
 const char* cudaGetErrorName(cudaError_t error);
@@ -87,6 +124,8 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
 cudaError_t cudaMalloc(void** pointer, size_t bytes);
 cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned flags = 0);
 cudaError_t cudaFree(void* pointer);
+cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned flags);
+cudaError_t cudaHostUnregister(void* pointer);
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind);
 cudaError_t cudaMemset(void* to, int value, size_t bytes);
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
@@ -102,6 +141,7 @@ cudaError_t cudaStreamCreate(cudaStream_t* stream, unsigned flags = 0);
 #define cudaStreamPerThread cudaStream_t(nullptr)
 #define cudaEventCreateWithFlags cudaEventCreate
 #define cudaStreamCreateWithFlags cudaStreamCreate
+#define cudaThreadSynchronize cudaDeviceSynchronize
 #define cudaMallocHost cudaMallocManaged  // pinned memory, too, is open to both sides
 #define cudaHostAlloc cudaMallocManaged
 #define cudaFreeHost cudaFree
@@ -110,6 +150,13 @@ cudaError_t cudaStreamCreate(cudaStream_t* stream, unsigned flags = 0);
 
 inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
 inline cudaError_t cudaGetDeviceCount(int* count) { return *count = 1, cudaSuccess; }
+inline cudaError_t cudaDriverGetVersion(int* version) {
+  return *version = CUDART_VERSION, cudaSuccess;
+}
+inline cudaError_t cudaRuntimeGetVersion(int* version) { return cudaDriverGetVersion(version); }
+inline cudaError_t cudaSetDeviceFlags(unsigned) { return cudaSuccess; }
+inline cudaError_t cudaDeviceSetLimit(cudaLimit, size_t) { return cudaSuccess; }
+inline cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache) { return cudaSuccess; }
 inline cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
 inline cudaError_t cudaDeviceReset() { return cudaSuccess; }
 inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
@@ -118,6 +165,35 @@ inline cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
 inline cudaError_t cudaEventSynchronize(cudaEvent_t) { return cudaSuccess; }
 inline cudaError_t cudaEventQuery(cudaEvent_t) { return cudaSuccess; }
 inline cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned = 0) {
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  if (least) *least = 0;
+  if (greatest) *greatest = 0;
+  return cudaSuccess;
+}
+inline cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int) {
+  return cudaStreamCreate(stream, flags);
+}
+inline cudaError_t cudaLaunchHostFunc(cudaStream_t, cudaHostFn_t function, void* data) {
+  return function(data), cudaSuccess;
+}
+inline cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t function,
+                                         void* data, unsigned) {
+  return function(stream, cudaSuccess, data), cudaSuccess;
+}
+
+template <typename T>
+cudaError_t cudaHostGetDevicePointer(T** on_device, void* on_host, unsigned) {
+  return *on_device = static_cast<T*>(on_host), cudaSuccess;
+}
+template <typename Kernel>
+cudaError_t cudaFuncSetCacheConfig(Kernel*, cudaFuncCache) {
+  return cudaSuccess;
+}
+template <typename Where>
+cudaError_t cudaMemAdvise(const void*, size_t, cudaMemoryAdvise, Where) {
   return cudaSuccess;
 }
 
@@ -157,6 +233,11 @@ EMULATOR_INLINE cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* 
   }
   return cudaSuccess;
 }
+EMULATOR_INLINE cudaError_t cudaMemset2D(void* to, size_t pitch, int value, size_t row_bytes,
+                                         size_t rows) {
+  for (size_t row = 0; row < rows; ++row) cudaMemset((char*)to + row * pitch, value, row_bytes);
+  return cudaSuccess;
+}
 EMULATOR_INLINE cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes,
                                             cudaStream_t = nullptr) {
   return cudaMemset(to, value, bytes);
@@ -166,18 +247,18 @@ EMULATOR_INLINE cudaError_t cudaMemcpyToSymbol(const T& symbol, const void* from
                                                size_t offset = 0,
                                                cudaMemcpyKind kind = cudaMemcpyHostToDevice,
                                                cudaStream_t = nullptr) {
-  return cudaMemcpy((char*)&symbol + offset, from, bytes, kind);
+  return cuda_emulator::copy_to_symbol((const void*)&symbol, offset, from, bytes, kind);
 }
 template <typename T>
 EMULATOR_INLINE cudaError_t cudaMemcpyFromSymbol(void* to, const T& symbol, size_t bytes,
                                                  size_t offset = 0,
                                                  cudaMemcpyKind kind = cudaMemcpyDeviceToHost,
                                                  cudaStream_t = nullptr) {
-  return cudaMemcpy(to, (const char*)&symbol + offset, bytes, kind);
+  return cuda_emulator::copy_from_symbol(to, (const void*)&symbol, offset, bytes, kind);
 }
 template <typename T>
-cudaError_t cudaGetSymbolAddress(void** address, const T& symbol) {
-  return *address = (void*)&symbol, cudaSuccess;
+EMULATOR_INLINE cudaError_t cudaGetSymbolAddress(void** address, const T& symbol) {
+  return *address = cuda_emulator::address_of_symbol((const void*)&symbol), cudaSuccess;
 }
 
 template <typename... Parameter>

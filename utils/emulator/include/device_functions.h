@@ -1,0 +1,2 @@
+// Programs include this out of habit.
+#include <cuda_runtime.h>
