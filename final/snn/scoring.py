@@ -9,6 +9,7 @@ from final.snn.model import SpikingNet
 from utils.data import DataError, LabelledImages
 
 BATCH_IMAGES = 1 << 15
+MOST_EMULATED_IMAGES = 100  # unless a limit asks for more
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ def score(model: SpikingNet, data: LabelledImages, limit: int | None = None) -> 
     """On the first `limit` images, or on all."""
     if len(data) == 0:
         raise DataError(f"{data.images.path} holds no images.")
+    if model.backend == "emulator" and limit is None and len(data) > MOST_EMULATED_IMAGES:
+        raise ValueError(
+            f"{len(data):,} images would take the emulator very long. "
+            "Pass --limit 20, or --backend torch without a --rung."
+        )
     seen, correct, seconds = 0, 0, 0.0
     for images, labels in data.batches(BATCH_IMAGES):
         if seen == limit:

@@ -1,5 +1,6 @@
 """`ladder train`: trains one of the course's models and saves its weights."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -42,7 +43,7 @@ def snn(
 
     chosen = {"epochs": epochs, "seed": seed, "timesteps": timesteps}
     recipe = Recipe(**{name: value for name, value in chosen.items() if value is not None})
-    out.mkdir(parents=True, exist_ok=True)  # a folder that cannot be made fails now, not later
+    _make_folder(out)
     try:
         arrays = open_split(FASHION_MNIST, "train", data).read()
         pixels, labels = (torch.from_numpy(array).to(default_device()) for array in arrays)
@@ -68,7 +69,7 @@ def snn(
     except KeyboardInterrupt:
         console.print("Interrupted. Run the same command to go on from the last whole epoch.")
         raise typer.Exit(INTERRUPTED) from None
-    typer.echo(f"Kept {trainer.best}. Test it with: ladder snn {out}")
+    typer.echo(f"Kept {trainer.best}. Test it with: ladder snn {shlex.quote(str(out))}")
 
 
 @train.command()
@@ -97,7 +98,7 @@ def cnn(
 
     if out.is_dir():
         raise typer.BadParameter(f"{out} is a folder. Name a file.", param_hint="--out")
-    out.parent.mkdir(parents=True, exist_ok=True)
+    _make_folder(out.parent)
     console = Console(stderr=True, highlight=False, soft_wrap=True, markup=False)
     try:
         pixels, labels = map(torch.from_numpy, open_split(MNIST, "train", data).read())
@@ -163,7 +164,7 @@ def cifar(
 
     chosen = {"epochs": epochs, "seed": seed, "batch_size": batch_size}
     recipe = Recipe(**{name: value for name, value in chosen.items() if value is not None})
-    out.mkdir(parents=True, exist_ok=True)
+    _make_folder(out)
     console = Console(stderr=True, highlight=False, soft_wrap=True, markup=False)
     try:
         wanted = require_backend(backend)
@@ -190,3 +191,12 @@ def cifar(
         raise typer.Exit(INTERRUPTED) from None
     if not console.quiet:
         typer.echo(f"Test accuracy {last.test_accuracy:.2%}. The weights are in {out / WEIGHTS}.")
+
+
+def _make_folder(folder: Path) -> None:
+    """Called first, so that a bad --out fails before the training and not after it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        message = f"cannot make the folder {folder}: {error.strerror}."
+        raise typer.BadParameter(message, param_hint="--out") from None

@@ -63,6 +63,19 @@ def test_no_images_and_too_many_steps_are_refused(folder):
     assert "holds no images" in ladder("snn", folder, "--data", folder).stderr
 
 
+def test_the_emulator_asks_for_a_limit_on_the_whole_test_set(folder):
+    result = ladder("snn", folder, "--backend", "emulator")
+    assert result.exit_code == 1
+    assert "10,000 images" in result.stderr and "--limit" in result.stderr
+
+
+@pytest.mark.parametrize("model", ["snn", "cnn", "cifar"])
+def test_training_refuses_a_folder_that_cannot_be_made(folder, model):
+    result = ladder("train", model, "--data", folder, "--out", folder / "fc1.bias.txt" / "out")
+    assert result.exit_code == 2
+    assert "cannot make the folder" in result.stderr
+
+
 @pytest.mark.slow
 def test_trained_weights_can_be_tested_and_a_seed_decides_them(folder):
     def train(name, seed):
