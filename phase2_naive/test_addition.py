@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 import torch
+from hypothesis import strategies as st
 
 from phase2_naive import vector_add
 from phase2_naive.addition import GRID_STRIDE
@@ -11,6 +12,7 @@ from utils import emulator
 from utils.checking import check
 from utils.tensors import new_output
 from utils.testing import contracts
+from utils.testing.properties import LAYOUTS, for_all, on_views
 
 RUNGS = pytest.mark.parametrize("rung", ["thread_per_element", "grid_stride"])
 
@@ -67,6 +69,14 @@ def test_views_and_empty_input(rung, device):
 
 
 @RUNGS
+def test_any_shape_and_strides(rung, device):
+    @for_all(10, st.lists(st.integers(0, 12), max_size=3), LAYOUTS)
+    def holds(shape, layouts):
+        ours = on_views(partial(vector_add, rung=rung), layouts)
+        check(ours, torch.add, *torch.randn(2, *shape).to(device))
+
+
+@RUNGS
 @pytest.mark.gpu
 @pytest.mark.slow
 def test_over_2_to_the_31_elements(rung, device):
@@ -80,8 +90,11 @@ def test_over_2_to_the_31_elements(rung, device):
 
 @RUNGS
 @pytest.mark.gpu
-@pytest.mark.parametrize("contract", [contracts.check_side_stream, contracts.check_graph_replay])
-def test_streams_and_graphs(rung, contract, device):
+@pytest.mark.parametrize(
+    "contract",
+    [contracts.check_side_stream, contracts.check_graph_replay, contracts.check_second_gpu],
+)
+def test_streams_graphs_and_devices(rung, contract, device):
     contract(partial(vector_add, rung=rung), *torch.randn(2, 1000).to(device))
 
 

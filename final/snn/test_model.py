@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from final.snn import RUNGS, SpikingNet, reference
@@ -19,6 +18,7 @@ from utils import emulator
 from utils.cards import CARDS, acting_as
 from utils.data import FASHION_MNIST, open_split
 from utils.tensors import poisoned_outputs
+from utils.testing.properties import LAYOUT, for_all, laid_out
 
 NAMES = [rung.name for rung in RUNGS]
 
@@ -110,18 +110,16 @@ def test_no_images(make):
     assert (classes.shape, classes.dtype) == ((0,), torch.int64)
 
 
-@settings(
-    max_examples=3,
-    derandomize=True,
-    deadline=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
-)
-@given(images=st.integers(1, 3), timesteps=st.integers(1, 32), seed=st.integers(0, 2**31))
-def test_any_size_agrees_with_fp64(make, images, timesteps, seed):
-    torch.manual_seed(seed)
-    weights = random_weights()
-    pixels, expected = cases(weights, images, timesteps)
-    assert_same("classes", make(weights, timesteps).predict(pixels), expected)
+def test_any_size_and_strides_agree_with_fp64(make):
+    weight_dtypes = st.sampled_from([torch.float32, torch.float64])
+
+    @for_all(3, st.integers(1, 3), st.integers(1, 32), LAYOUT, LAYOUT, weight_dtypes)
+    def holds(images, timesteps, pixel_layout, weight_layout, dtype):
+        weights = random_weights()
+        pixels, expected = cases(weights, images, timesteps)
+        views = {name: laid_out(each.to(dtype), weight_layout) for name, each in weights.items()}
+        classes = make(views, timesteps).predict(laid_out(pixels, pixel_layout))
+        assert_same("classes", classes, expected)
 
 
 @pytest.mark.parametrize("pinned", [False, pytest.param(True, marks=pytest.mark.gpu)])

@@ -2,7 +2,6 @@ from functools import partial
 
 import pytest
 import torch
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import phase1_baseline
@@ -13,6 +12,7 @@ from utils.checking import check
 from utils.rungs import choose
 from utils.tensors import FLOATS, HALVES
 from utils.testing import contracts
+from utils.testing.properties import LAYOUTS, for_all, on_views
 
 FUNCTIONS = {
     "gelu": (gelu, phase1_baseline.gelu, {}),
@@ -98,17 +98,15 @@ def test_views_scalars_and_empty_input(device, rung):
         check_function("gelu", x, rung)
 
 
-def test_any_shape(device):
-    @settings(max_examples=15, derandomize=True, deadline=None)
-    @given(
-        st.lists(st.integers(0, 12), max_size=4),
-        st.sampled_from(FLOATS),
-        st.sampled_from(list(FUNCTIONS)),
-    )
-    def holds(shape, dtype, function):
-        check_function(function, torch.randn(shape).to(device, dtype))
+@each_rung
+@each_function
+def test_any_shape_strides_and_dtype(device, rung, function):
+    ours, reference, options = FUNCTIONS[function]
 
-    holds()
+    @for_all(8, st.lists(st.integers(0, 12), max_size=4), LAYOUTS, st.sampled_from(FLOATS))
+    def holds(shape, layouts, dtype):
+        x = torch.randn(shape).to(device, dtype)
+        check(on_views(partial(ours, rung=rung), layouts), reference, x, **options)
 
 
 def test_bad_arguments_are_named(device):

@@ -5,7 +5,6 @@ from functools import partial
 
 import pytest
 import torch
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import phase1_baseline
@@ -16,6 +15,7 @@ from utils.cards import CARDS, HOPPER
 from utils.checking import check, run_guarded
 from utils.rungs import choose
 from utils.testing import contracts
+from utils.testing.properties import LAYOUTS, for_all, on_views, tensor_cores_for
 
 FP32, FP16, BF16 = torch.float32, torch.float16, torch.bfloat16
 SPLIT_HEADROOM = 14  # kSplitHeadroom
@@ -201,10 +201,13 @@ def test_fp32_workload_is_within_a_hundredth_everywhere(device):
     torch.testing.assert_close(swiglu(*inputs).double(), exact, rtol=1e-2, atol=1e-2)
 
 
-def test_fp32_is_not_rounded_to_tf32(device):
+@pytest.mark.parametrize(
+    "rung", ["naive", "cublas_gate", pytest.param("split_fp16", marks=pytest.mark.hopper)]
+)
+def test_fp32_is_not_rounded_to_tf32(rung, device):
     x, identity = torch.full((16, 16), 1 + 2**-12, device=device), torch.eye(16, device=device)
     gate_bias = torch.full((16,), 64.0, device=device)
-    assert torch.equal(swiglu(x, 0 * identity, identity, gate_bias, None), 64 * x)
+    assert torch.equal(swiglu(x, 0 * identity, identity, gate_bias, None, rung=rung), 64 * x)
 
 
 @pytest.mark.gpu
@@ -231,19 +234,24 @@ def test_choice_of_rung(card, monkeypatch):
     assert chosen == (["wgmma", "wgmma", "split_fp16"] if on_hopper else ["cublas_gate"] * 3)
 
 
-def test_any_sizes(device):
+@each_rung()
+def test_any_sizes_strides_and_dtype(rung, dtype, device):
+    dtypes = {"split_fp16": [FP32]}.get(rung, [FP32, FP16, BF16] if dtype == FP32 else [FP16, BF16])
+
     # Among very few outputs, PyTorch's error, which sets the bound, can be small by luck.
-    @settings(max_examples=10, derandomize=True, deadline=None)
-    @given(st.tuples(*[st.integers(9, 150)] * 3), st.sampled_from([FP32, FP16, BF16]))
-    def holds(shape, dtype):
-        check_swiglu(None, *draw(*shape, dtype, device))
+    @for_all(8, st.tuples(*[st.integers(9, 150)] * 3), LAYOUTS, st.sampled_from(dtypes))
+    def holds(shape, layouts, dtype):
+        ours = on_views(partial(swiglu, rung=rung), layouts)
+        with tensor_cores_for(dtype, device):
+            check(
+                ours, phase1_baseline.swiglu, *draw(*shape, dtype, device), reduction=4 * shape[2]
+            )
 
-    holds()
 
-
+@each_rung()
 @pytest.mark.parametrize("shape", [(0, 8, 8), (3, 0, 8), (3, 8, 0)], ids=str)
-def test_empty(shape, device):
-    check_swiglu(None, *draw(*shape, FP32, device))
+def test_empty(shape, rung, dtype, device):
+    check_swiglu(rung, *draw(*shape, dtype, device))
 
 
 @each_rung()

@@ -3,7 +3,6 @@ from functools import partial
 
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import phase1_baseline
@@ -13,9 +12,11 @@ from utils.attention import AttentionInputs
 from utils.cards import AMPERE, CARDS, acting_as, card_of
 from utils.checking import check
 from utils.rungs import choose
+from utils.tensors import FLOATS, HALVES
 from utils.testing import contracts
 from utils.testing.attention import AttentionContract
 from utils.testing.attention_cases import Case
+from utils.testing.properties import LAYOUTS, for_all, on_views, tensor_cores_for
 
 reference = phase1_baseline.attention
 WGMMA = pytest.param("wgmma", marks=pytest.mark.hopper)
@@ -119,13 +120,24 @@ def test_products_run_on_tensor_cores_and_scores_stay_on_chip(rung, device):
     assert counts["global_store_bytes"] == q.nbytes
 
 
+def check_bfloat16(attend, q, k, v):
+    if attend.keywords["rung"] == "wmma" and not card_of(q.device, AMPERE).runs(AMPERE):
+        pytest.skip("tensor cores take bfloat16 from sm_80 on")
+    with acting_as("a100") if q.device.type == "cpu" else contextlib.nullcontext():
+        check(attend, reference, q, k, v, is_causal=True)
+
+
 @pytest.mark.parametrize("head_dim", [64, 128])
 def test_bfloat16(attend, head_dim, device):
-    if attend.keywords["rung"] == "wmma" and not card_of(device, AMPERE).runs(AMPERE):
-        pytest.skip("tensor cores take bfloat16 from sm_80 on")
-    q, k, v = randn(device, 3, 1, 1, 70, head_dim, dtype=torch.bfloat16)
-    with acting_as("a100") if device.type == "cpu" else contextlib.nullcontext():
-        check(attend, reference, q, k, v, is_causal=True)
+    check_bfloat16(attend, *randn(device, 3, 1, 1, 70, head_dim, dtype=torch.bfloat16))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_scores_that_only_bfloat16_can_reach(attend, sign, device):
+    q, k, v = randn(device, 3, 1, 1, 70, 64, dtype=torch.bfloat16)
+    q, k = torch.zeros_like(q), torch.zeros_like(k)
+    q[..., 0], k[..., 0] = sign * 2.0**55, 2.0**55 * (1 + torch.randperm(70) / 128)
+    check_bfloat16(attend, q, k, v)
 
 
 def test_grouped_query_heads(attend, device):
@@ -160,26 +172,23 @@ def test_a_packed_projection_is_read_in_place(attend, device):
     assert out.transpose(1, 2).is_contiguous()
 
 
-@settings(
-    max_examples=8,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
-)
-@given(
-    sizes=st.tuples(st.integers(1, 2), st.integers(1, 80), st.integers(1, 140)),
-    head_dims=st.tuples(st.integers(1, 128), st.integers(1, 128)),
-    gap=st.sampled_from([0, 3, 8]),
-    is_causal=st.booleans(),
-)
-def test_any_shape_and_stride(attend, device, sizes, head_dims, gap, is_causal):
-    (heads, queries, keys), (head_dim, value_dim) = sizes, head_dims
-    q, k, v = (
-        randn(device, 1, heads, rows, width + gap)[..., gap:]
-        for rows, width in ((queries, head_dim), (keys, head_dim), (keys, value_dim))
+def test_any_shape_strides_and_dtype(attend, device):
+    cases = st.builds(
+        Case,
+        name=st.just("drawn"),
+        heads=st.integers(1, 2),
+        queries=st.integers(1, 80),
+        keys=st.integers(1, 140),
+        head_dim=st.integers(1, 128),
+        value_dim=st.integers(1, 128),
+        is_causal=st.booleans(),
     )
-    check(attend, reference, q, k, v, is_causal=is_causal)
+    dtypes = FLOATS if attend.keywords["rung"] == "cuda_cores" else HALVES
+
+    @for_all(10, cases, LAYOUTS, st.sampled_from(dtypes))
+    def holds(case, layouts, dtype):
+        with tensor_cores_for(dtype, device):
+            case.check(on_views(attend, layouts), reference, device, dtype)
 
 
 @pytest.mark.gpu

@@ -5,7 +5,6 @@ from functools import partial
 
 import pytest
 import torch
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import phase1_baseline
@@ -14,6 +13,7 @@ from utils import emulator
 from utils.cards import AMPERE, CARDS, HOPPER, acting_as, card_of
 from utils.checking import check
 from utils.testing import contracts
+from utils.testing.properties import LAYOUTS, for_all, on_views, tensor_cores_for
 
 FP32, FP16, BF16 = torch.float32, torch.float16, torch.bfloat16
 HOPPER_RUNGS = ("wgmma", "split_k")
@@ -159,23 +159,24 @@ def test_choice_of_rung(card, monkeypatch):
     assert chosen(16384, FP32) == "cuda_cores"
 
 
-def test_any_sizes(device):
-    @settings(max_examples=10, derandomize=True, deadline=None)
-    @given(
-        st.tuples(*[st.integers(0, 150)] * 3),
-        st.sampled_from([FP32, FP16]),
-        st.sampled_from(operators.ACTIVATIONS),
-    )
-    def holds(shape, dtype, activation):
-        x, weight, bias, residual = draw(*shape, dtype, device)
-        check_linear(None, x, weight, bias, activation=activation, residual=residual)
+@each_rung()
+def test_any_sizes_strides_and_dtype(rung, dtype, device):
+    shapes = st.tuples(*[st.integers(0, 150)] * 3)
+    dtypes = st.sampled_from([FP32, FP16, BF16] if dtype == FP32 else [FP16, BF16])
 
-    holds()
+    @for_all(10, shapes, LAYOUTS, dtypes, st.sampled_from(operators.ACTIVATIONS))
+    def holds(shape, layouts, dtype, activation):
+        *inputs, residual = draw(*shape, dtype, device)
+        ours = on_views(partial(linear, rung=rung), layouts)
+        options = {"activation": activation, "residual": residual, "reduction": shape[2]}
+        with tensor_cores_for(dtype, device):
+            check(ours, phase1_baseline.linear, *inputs, **options)
 
 
+@each_rung()
 @pytest.mark.parametrize("shape", [(0, 8, 8), (3, 0, 8), (3, 8, 0)], ids=str)
-def test_empty(shape, device):
-    check_linear(None, *draw(*shape, FP16, device)[:3])
+def test_empty(shape, rung, dtype, device):
+    check_linear(rung, *draw(*shape, dtype, device)[:3])
 
 
 @pytest.mark.parametrize("leading", [(), (2, 3), (2, 1, 3, 2)], ids=str)

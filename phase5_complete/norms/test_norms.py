@@ -2,7 +2,6 @@ from functools import partial
 
 import pytest
 import torch
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import phase1_baseline
@@ -13,6 +12,7 @@ from utils.checking import check
 from utils.rungs import choose
 from utils.tensors import FLOATS
 from utils.testing import contracts
+from utils.testing.properties import LAYOUTS, for_all, on_views
 
 EXERCISES = {
     "three_passes": "layer_norm_three_passes",
@@ -128,13 +128,28 @@ def test_views_and_empty_input(device, rung):
         check_norm(rung, shaped, weight, bias)
 
 
-def test_any_shape(device):
-    @settings(max_examples=20, derandomize=True, deadline=None)
-    @given(st.integers(0, 6), st.integers(0, 2100) | st.just(16385), st.sampled_from(FLOATS))
-    def holds(rows, width, dtype):
-        check_norm(None, *random_inputs(device, dtype, rows, width))
+@pytest.mark.parametrize("rung", [None, *EXERCISES, TRITON])
+@pytest.mark.parametrize("function", [layer_norm, layer_norm_gelu])
+def test_any_shape_strides_and_dtype(device, rung, function):
+    widths = {
+        None: st.integers(0, 2100) | st.just(16385),
+        "warp_per_row": st.sampled_from(WIDTHS["warp_per_row"]),
+    }.get(rung, st.integers(1, 2100))
 
-    holds()
+    @for_all(8, st.integers(0, 6), widths, LAYOUTS, st.sampled_from(FLOATS))
+    def holds(rows, width, layouts, dtype):
+        ours = on_views(partial(function, rung=rung), layouts)
+        reference = getattr(phase1_baseline, function.__name__)
+        check(ours, reference, *random_inputs(device, dtype, rows, width), reduction=width)
+
+
+@each_rung
+@pytest.mark.parametrize("approximate", ["none", "tanh"])
+def test_the_gelu_far_out_on_either_side(device, rung, approximate):
+    x = torch.zeros(1, 512, device=device)
+    bias = x.new_tensor([-3e38, -1e13, -1e4, -100, 100, 1e4, 1e13, 3e38]).repeat(64)
+    result = layer_norm_gelu(x, None, bias, approximate=approximate, rung=rung)
+    torch.testing.assert_close(result[0], bias.relu(), rtol=1e-6, atol=1e-30)
 
 
 def test_bad_arguments_are_named(device):

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import pytest
 import torch
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from utils.attention import AttentionInputs
@@ -16,6 +15,7 @@ from utils.fp32_attention import Attend
 from utils.rungs import Rung, choose
 from utils.testing import contracts
 from utils.testing.attention_cases import Case
+from utils.testing.properties import LAYOUTS, for_all, on_views
 
 _X = torch.zeros(1, 2, 3, 8)
 _BAD_ARGUMENTS: dict[str, tuple[dict[str, Any], type[Exception], str]] = {
@@ -67,13 +67,10 @@ class Fp32OperatorContract:
         q, k, v = torch.randn(3, 1, 2, 9, 32).to(device)
         return q, k, v, (torch.rand(9, 9) < 0.8).to(device)
 
-    def test_any_sizes(self, attend: Operator, device: torch.device) -> None:
-        @given(_ANY_CASE)
-        @settings(max_examples=8, derandomize=True, deadline=None, database=None)
-        def is_right(case: Case) -> None:
-            case.check(attend, type(self).reference, device)
-
-        is_right()
+    def test_any_sizes_and_strides(self, attend: Operator, device: torch.device) -> None:
+        @for_all(8, _ANY_CASE, LAYOUTS)
+        def holds(case: Case, layouts: Sequence[str]) -> None:
+            case.check(on_views(attend, layouts), type(self).reference, device)
 
     @pytest.mark.parametrize("limit", [2, 7])
     def test_input_that_takes_several_launches(
