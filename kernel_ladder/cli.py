@@ -49,6 +49,10 @@ def main() -> None:
         build_app()(prog_name="ladder")
     except (BuildError, CourseError, LaunchError, NotWrittenYet, OSError, ToolchainError) as error:
         sys.exit(f"ladder: {error}")
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        sys.exit("ladder: PyTorch is not installed. `ladder doctor` says how to mend that.")
 
 
 def _print_version(wanted: bool) -> None:

@@ -35,6 +35,7 @@ def _execute(results: Path, earlier: Path | None) -> Any:
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
     from nbclient import NotebookClient
+    from nbclient.util import run_sync
 
     notebook = nbformat.read(HERE / "report.ipynb", as_version=4)
     environment = os.environ | {
@@ -46,5 +47,15 @@ def _execute(results: Path, earlier: Path | None) -> Any:
         # With no folders to search, "python3" is this interpreter and not a kernel of the user's.
         manager = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
         manager.transport, manager.ip = "ipc", f"{scratch}/kernel"
-        client = NotebookClient(notebook, manager, timeout=_SECONDS_A_CELL)
-        return client.execute(env=environment, cwd=scratch, cleanup_kc=True)
+        client = NotebookClient(
+            notebook, manager, timeout=_SECONDS_A_CELL, shutdown_kernel="immediate"
+        )
+        # `client.execute` takes Ctrl-C over, and answers it with a traceback.
+        try:
+            with client.setup_kernel(env=environment, cwd=scratch, cleanup_kc=True):
+                for index, cell in enumerate(notebook.cells):
+                    client.execute_cell(cell, index)
+        finally:
+            if manager.has_kernel:  # It was interrupted as it started.
+                run_sync(manager.shutdown_kernel)(now=True)
+    return notebook

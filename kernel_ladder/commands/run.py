@@ -8,6 +8,8 @@ import typer
 if TYPE_CHECKING:
     from rich.console import Console
 
+_ALL_PYTORCH = "phase1_baseline"
+
 
 def run(
     out: Annotated[
@@ -69,6 +71,13 @@ def _summarise(path: Path, sections: int, console: "Console") -> None:
         f"{len(results.sections)} of {sections} sections ran here, "
         f"and {results.checked} outputs passed their check."
     )
+    unwritten = [
+        section.name
+        for section in results.sections
+        if section.name != _ALL_PYTORCH and all(each.role == "peer" for each in section.records)
+    ]
+    if unwritten:
+        console.print(f"No kernel is written yet in: {', '.join(unwritten)}.")
     if targets := results.targets:
         console.print(f"Targets met: {sum(target.met for target in targets)} of {len(targets)}.")
         if missed := [target for target in targets if not target.met]:

@@ -109,7 +109,7 @@ def _context() -> Any:
         return multiprocessing.get_context("spawn")
     # Importing torch takes seconds, so one server does it and forks. It never touches the GPU.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", "torch._dynamo"])
+    context.set_forkserver_preload(["kernel_ladder.pipeline.preload"])
     return context
 
 

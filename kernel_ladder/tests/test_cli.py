@@ -49,6 +49,14 @@ def test_help_lists_the_commands_without_importing_torch(tmp_path):
     assert all(f" {name} " in text for name in ("run", "eval", "doctor", "grade", "emulate"))
 
 
+def test_a_missing_pytorch_is_named_without_a_traceback():
+    script = "import sys; sys.modules['torch'] = None; from kernel_ladder.cli import main; main()"
+    command = [sys.executable, "-c", script, "profile", "2"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith("ladder: PyTorch is not installed")
+
+
 def test_inside_a_starter_the_students_files_win(starter):
     text, _, utils = spy("--version", cwd=starter / "phase3_tiled")
     assert utils == str(starter / "utils/__init__.py")

@@ -1,5 +1,6 @@
 """`ladder run` on a small course whose sections fail in every way that a real one can."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -13,7 +14,7 @@ import pytest
 
 from kernel_ladder.pipeline.workers import Task, run_tasks
 from kernel_ladder.roots import own_root
-from utils.results import load_results
+from utils.results import Results, load_results, save_results
 
 pytestmark = pytest.mark.slow
 
@@ -34,6 +35,12 @@ def profile(device, out):
 WITHOUT_NBCONVERT = (
     "import sys; sys.modules['nbconvert'] = None; from kernel_ladder.cli import main; main()"
 )
+
+# A shell's background job ignores Ctrl-C, and its children would inherit that.
+AT_A_TERMINAL = {
+    "start_new_session": True,
+    "preexec_fn": partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
+}
 
 
 def make_course(root, **bodies):
@@ -84,6 +91,7 @@ def test_failed_sections_are_reported_and_the_rest_still_run(tmp_path):
     assert "elements are [wrong]" in text
     assert text.index("Title of phase1_slow") < text.index("Title of phase4_fine")
     assert "Traceback" in (tmp_path / "results/logs/phase2_raises.log").read_text()
+    assert "No kernel is written yet in: phase1_slow, phase4_fine." in text
     assert "pip install nbconvert" in text
 
 
@@ -91,7 +99,7 @@ def test_ctrl_c_leaves_no_process_and_no_half_written_file(tmp_path):
     stall = "with replacing(out / 'plot.png') as file: file.write_text('half'); time.sleep(300)"
     make_course(tmp_path, phase1_fine="pass", phase2_stalls=stall, phase3_left_out="1 / 0")
     out = tmp_path / "results"
-    process = start_run(tmp_path, "--only", "1", "--only", "stalls", start_new_session=True)
+    process = start_run(tmp_path, "--only", "1", "--only", "stalls", **AT_A_TERMINAL)
     try:
         while not (list(out.glob("phase2*/.*partial*")) and load_results(out).sections):
             assert process.poll() is None, process.stdout.read()
@@ -112,6 +120,49 @@ def test_ctrl_c_leaves_no_process_and_no_half_written_file(tmp_path):
     )
     _, alive = psutil.wait_procs(children, timeout=5)
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def interrupt_when(process, is_busy):
+    """Presses Ctrl-C as soon as one of the process's children `is_busy`."""
+    try:
+        while True:
+            assert process.poll() is None, process.stdout.read()
+            with contextlib.suppress(psutil.Error):
+                if any(map(is_busy, psutil.Process(process.pid).children())):
+                    break
+            time.sleep(0.05)
+    finally:
+        os.killpg(process.pid, signal.SIGINT)
+    return process.communicate(timeout=60)[0]
+
+
+def has_loaded(child, library):
+    return any(library in mapped.path for mapped in child.memory_maps())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the fork server")
+def test_ctrl_c_while_pytorch_is_imported_prints_no_traceback(tmp_path):
+    make_course(tmp_path, phase1_stalls="time.sleep(300)")
+    process = start_run(tmp_path, **AT_A_TERMINAL)
+    text = interrupt_when(process, lambda child: has_loaded(child, "libtorch"))
+    assert (process.returncode, "Traceback" in text) == (130, False), text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it watches the kernel's memory map")
+def test_ctrl_c_while_the_report_is_drawn_leaves_no_page(tmp_path):
+    pytest.importorskip("nbconvert")
+    save_results(Results("emulator", "abc1234", "2030-01-02", {}), tmp_path / "results.json")
+    process = subprocess.Popen(
+        [sys.executable, "-m", "kernel_ladder", "report", tmp_path],
+        cwd=own_root(),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        **AT_A_TERMINAL,
+    )
+    text = interrupt_when(process, lambda child: has_loaded(child, "matplotlib"))
+    assert (process.returncode, "Traceback" in text) == (130, False), text
+    assert [file.name for file in tmp_path.iterdir()] == ["results.json"]
 
 
 def test_a_task_that_never_ends_is_stopped(tmp_path):
