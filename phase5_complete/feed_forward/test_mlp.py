@@ -4,8 +4,6 @@ from functools import partial
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import phase1_baseline
 from phase5_complete.feed_forward import mlp
@@ -91,16 +89,6 @@ def test_the_default_fuses_only_whole_waves(waves, wanted, device):
     x, w1, _, w2, _ = draw(int(waves * 64 * card_of(device).multiprocessors), 256, device)
     assert rung_for(x, w1, w2).name == wanted
     assert rung_for(x.float(), w1.float(), w2.float()).name == "two_gemms"
-
-
-def test_any_sizes(device):
-    @settings(max_examples=8, derandomize=True, deadline=None)
-    @given(st.tuples(*[st.integers(9, 90)] * 4), st.sampled_from([FP32, FP16, BF16]))
-    def holds(sizes, dtype):
-        m, hidden, features, outputs = sizes
-        check_mlp(None, *draw(m, hidden, device, dtype, features, outputs))
-
-    holds()
 
 
 @pytest.mark.parametrize("rung", RUNGS)

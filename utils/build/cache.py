@@ -88,6 +88,8 @@ def cached_build(
         with FileLock(f"{target}.lock"):
             if target.exists():
                 return target
+            for left_by_a_killed_build in folder.glob(f"{stem}-{key}.*.partial*"):
+                left_by_a_killed_build.unlink(missing_ok=True)
             partial = folder / f"{stem}-{key}.{os.getpid()}.partial{suffix}"
             print(f"Building {label} ...", end="", file=sys.stderr, flush=True)
             started, outcome = time.perf_counter(), "failed"

@@ -118,6 +118,27 @@ def test_a_placeholder_is_named_with_its_line(source, device):
         filled(Launcher(source), device)
 
 
+@pytest.mark.slow
+def test_a_python_whose_environment_is_not_on_path_builds(source, tmp_path):
+    own = Path(sys.executable).parent
+    path = [
+        folder
+        for folder in os.get_exec_path()
+        if Path(folder) != own or sys.prefix == sys.base_prefix
+    ]
+    code = (
+        "import pathlib, sys, torch; from utils.build.launcher import Launcher; "
+        "out = torch.zeros(2); Launcher(pathlib.Path(sys.argv[1]))(out, (1, 1), 3.0); "
+        "print(out.tolist())"
+    )
+    source.with_name("value.cuh").write_text(f"constexpr float kValue = 2;  // {tmp_path}")
+    environment = os.environ | {"PATH": os.pathsep.join(path)}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code, source], cwd=ROOT, env=environment, text=True
+    )
+    assert printed.strip() == "[0.0, 6.0]"
+
+
 class TestCache:
     # Copies its input after a pause, or fails if the input says so.
     BUILDER = """
@@ -180,6 +201,12 @@ print(cached_build("copy", [source], [], compile).read_text())
         process.communicate()
         assert self.log.exists()
         assert self.build().read_text() == "first"
+
+    def test_a_killed_builds_output_is_swept_up(self):
+        built = self.build()
+        stray = built.replace(built.with_suffix(".1.partial.so"))
+        assert self.build().read_text() == "first"
+        assert not stray.exists()
 
     def test_settings_are_part_of_the_key(self):
         assert self.build(["sm_75"]) == self.build(["sm_75"]) != self.build(["sm_80"])
