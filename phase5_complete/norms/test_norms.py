@@ -185,8 +185,8 @@ def test_more_than_2_to_the_31_elements(device, rung):
         pytest.skip("needs 11 GB of GPU memory")
     x = torch.zeros(rows, width, dtype=torch.float16, device=device)
     tail = x[-8:].normal_()
-    normalise = partial(layer_norm, weight=None, bias=None, rung=rung)
-    assert torch.equal(normalise(x)[-8:], normalise(tail))
+    last_rows = layer_norm(x, None, None, rung=rung)[-8:].clone()
+    check(lambda *_: last_rows, phase1_baseline.layer_norm, tail, None, None, reduction=width)
 
 
 def test_is_a_well_behaved_torch_operator(device):
