@@ -43,8 +43,7 @@ def _attention_in_fp16(rung: str, goal: float, capability: int = TURING) -> Tria
     return _against_phase1("phase5_complete", "attention", rung, **fields)
 
 
-# A goal is about half of what the solution reaches on Hopper, to leave room for other cards, and
-# about three quarters where only Hopper can run it.
+# A goal is 40% to 70% of what the solution reaches on an H100, to leave room for other cards.
 TRIALS: dict[str, Trial] = {
     "register_blocked": Trial(
         "phase3_tiled:REGISTER_BLOCKED.values",

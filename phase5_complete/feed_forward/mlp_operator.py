@@ -1,6 +1,5 @@
 """`mlp` and its rungs: two GEMMs, or one kernel that keeps the hidden layer to itself."""
 
-import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from phase5_complete.gemm.operators import (
     require_linear_layer,
 )
 from utils.build.launcher import Launcher
-from utils.cards import HOPPER, card_of
+from utils.cards import HOPPER
 from utils.operators import operator
 from utils.rungs import Rung, choose
 from utils.tensors import FLOATS, dense, new_output, require_tensors
@@ -23,8 +22,6 @@ HERE = Path(__file__).parent
 FUSED_FEATURES = 512
 FUSED_HIDDEN_MULTIPLE = 256
 WMMA_ALIGNMENT = 32  # bytes
-WGMMA_ROWS = 64  # in one block of mlp_wgmma.cu
-FULL_ENOUGH = 0.96  # of the multiprocessors, for that kernel to draw ahead of two GEMMs
 
 WMMA = Launcher(HERE / "mlp_wmma.cu")
 WGMMA = Launcher(HERE / "mlp_wgmma.cu", capability=HOPPER)
@@ -63,25 +60,17 @@ def _needs_fused_shape(x: torch.Tensor, w1: torch.Tensor, w2: torch.Tensor) -> s
 
 
 RUNGS: tuple[Rung[Mlp], ...] = (
-    Rung("fused_wgmma", _fused(WGMMA), (WGMMA,), _needs_fused_shape),
     Rung("two_gemms", _two_gemms, ()),
+    Rung("fused_wgmma", _fused(WGMMA), (WGMMA,), _needs_fused_shape),
     Rung("fused_wmma", _fused(WMMA), (WMMA,), _needs_fused_shape),
 )
-_UNFUSED_FIRST = RUNGS[1:]
 
 
 def rung_for(
     x: torch.Tensor, w1: torch.Tensor, w2: torch.Tensor, name: str | None = None
 ) -> Rung[Mlp]:
     """The rung that `mlp` runs on these arguments."""
-    fuse = _fills_the_card(x.shape[:-1].numel(), card_of(x.device).multiprocessors)
-    return choose(RUNGS if fuse or name else _UNFUSED_FIRST, name, x.device, x, w1, w2)
-
-
-def _fills_the_card(rows: int, multiprocessors: int) -> bool:
-    """The fused kernel takes the same time for a part of a wave of blocks as for a whole one."""
-    waves = rows / (WGMMA_ROWS * multiprocessors)
-    return waves > FULL_ENOUGH * math.ceil(waves)
+    return choose(RUNGS, name, x.device, x, w1, w2)
 
 
 def mlp(

@@ -7,9 +7,7 @@ import torch
 
 import phase1_baseline
 from phase5_complete.feed_forward import mlp
-from phase5_complete.feed_forward.mlp_operator import rung_for
 from utils import emulator
-from utils.cards import card_of
 from utils.checking import check
 from utils.testing import contracts
 
@@ -78,17 +76,6 @@ def test_more_than_2_to_the_31_elements(rung, device):
     x, weights = torch.randn(m, 512, dtype=FP16, device=device), draw(1, 256, device)[1:]
     last_rows = mlp(x, *weights, rung=rung)[-200:].clone()
     check(lambda *_: last_rows, phase1_baseline.mlp, x[-200:], *weights)
-
-
-@pytest.mark.hopper
-@pytest.mark.parametrize(
-    ("waves", "wanted"),
-    [(0.5, "two_gemms"), (1, "fused_wgmma"), (1.5, "two_gemms"), (2, "fused_wgmma")],
-)
-def test_the_default_fuses_only_whole_waves(waves, wanted, device):
-    x, w1, _, w2, _ = draw(int(waves * 64 * card_of(device).multiprocessors), 256, device)
-    assert rung_for(x, w1, w2).name == wanted
-    assert rung_for(x.float(), w1.float(), w2.float()).name == "two_gemms"
 
 
 @pytest.mark.parametrize("rung", RUNGS)
