@@ -1,4 +1,4 @@
-"""Writes docs/performance.md, its figures and the README's headline table from one run.
+"""Writes docs/performance.md, its figures and the measured parts of other pages from one run.
 
 python -m final.report.publish [RESULTS.json]
 
@@ -6,6 +6,7 @@ A file that is given becomes docs/results.json first. Without one, the pages are
 """
 
 import argparse
+import itertools
 import sys
 from pathlib import Path
 
@@ -14,34 +15,37 @@ from final.report.account import RECORDED
 from final.report.as_markdown import as_markdown
 from final.report.blocks import Block, Paragraph
 from final.report.digest import digest
+from utils.comparisons import comparisons, milliseconds
 from utils.files import write_atomically
 from utils.results import Results, UnreadableResults, load_results, save_results
+from utils.tables import Table, ratio
 
 ROOT = RECORDED.parents[1]
 PAGE, README = "docs/performance.md", "README.md"
-BEGIN = "<!-- Headlines: python -m final.report.publish writes these. -->"
-END = "<!-- End of the headlines. -->"
+ATTENTION_LESSON = "phase5_complete/flash_attention/README.md"
+TECHNIQUES = "Hopper attention, technique by technique"
+BEGIN = "<!-- Measured: python -m final.report.publish writes this. -->"
+END = "<!-- End of the measured part. -->"
 
 
 class CannotPublish(ValueError):
-    """The run or the README is not fit for it. Nothing has been written."""
+    """The run or a page is not fit for it. Nothing has been written."""
 
 
-def pages(results: Results, readme: str) -> dict[str, bytes]:
-    """Each file's content, by its path from the course's root."""
-    new_readme = _with_headlines(readme, results)
+def pages(results: Results, root: Path) -> dict[str, bytes]:
+    """Each file's new content, by its path from the course's `root`."""
+    files = {README: _filled(root, README, _headlines(results))}
+    if gains := _technique_gains(results):
+        files[ATTENTION_LESSON] = _filled(root, ATTENTION_LESSON, gains)
     images: dict[str, bytes] = {}
-    page = as_markdown(digest(results), images)
-    figures = {f"docs/{name}": image for name, image in images.items()}
-    return figures | {PAGE: f"{page}\n".encode(), README: new_readme.encode()}
+    files[PAGE] = f"{as_markdown(digest(results), images)}\n".encode()
+    return files | {f"docs/{name}": image for name, image in images.items()}
 
 
 def publish(results: Results, root: Path) -> None:
     if not results.on_gpu:
         raise CannotPublish("This run used the emulator, so it has no times to publish.")
-    if not (root / README).is_file():
-        raise CannotPublish(f"{root} has no {README}. Publish from a checkout.")
-    files = pages(results, (root / README).read_text(encoding="utf-8"))
+    files = pages(results, root)
     save_results(results, root / RECORDED.relative_to(ROOT))
     for name, content in files.items():
         write_atomically(root / name, content)
@@ -50,16 +54,35 @@ def publish(results: Results, root: Path) -> None:
             figure.unlink()
 
 
-def _with_headlines(readme: str, results: Results) -> str:
-    before, _, rest = readme.partition(BEGIN)
+def _filled(root: Path, name: str, blocks: list[Block]) -> bytes:
+    if not (root / name).is_file():
+        raise CannotPublish(f"{root} has no {name}. Publish from a checkout.")
+    before, _, rest = (root / name).read_text(encoding="utf-8").partition(BEGIN)
     _, end, after = rest.partition(END)
     if not end:
-        raise CannotPublish(f"{README} needs the line {BEGIN} and, below it, {END}")
-    blocks: list[Block] = []
-    if table := headlines.table(results):
-        where = f"On the {results.device}, each beside its peer in one run"
-        blocks = [Paragraph(f"{where} ([method and losses]({PAGE})):"), table]
-    return f"{before}{BEGIN}\n\n{as_markdown(blocks, {})}\n\n{END}{after}"
+        raise CannotPublish(f"{name} needs the line {BEGIN} and, below it, {END}")
+    return f"{before}{BEGIN}\n\n{as_markdown(blocks, {})}\n\n{END}{after}".encode()
+
+
+def _headlines(results: Results) -> list[Block]:
+    table = headlines.table(results)
+    where = f"On the {results.device}, each beside its peer in one run"
+    return [Paragraph(f"{where} ([method and losses]({PAGE})):"), table] if table else []
+
+
+def _technique_gains(results: Results) -> list[Block]:
+    records = (record for section in results.sections for record in section.records)
+    for steps in comparisons(record for record in records if record.operator == TECHNIQUES):
+        times = [{name: milliseconds(r) for name, r in t.records.items()} for t in steps.trials]
+        rows = [
+            [after, *(ratio(ms[before] / ms[after]) for ms in times)]
+            for before, after in itertools.pairwise(steps.variants())
+        ]
+        return [
+            Paragraph(f"Each one's gain over the step before it, on the {results.device}:"),
+            Table("", ["technique", *map(steps.label, steps.trials)], rows),
+        ]
+    return []
 
 
 def main() -> None:
@@ -69,7 +92,7 @@ def main() -> None:
         publish(load_results(parser.parse_args().results), ROOT)
     except (CannotPublish, UnreadableResults) as error:
         sys.exit(str(error))
-    print(f"Wrote {PAGE}, its figures and the headlines of {README}, in {ROOT}.")
+    print(f"Wrote {PAGE}, its figures and the measured parts of other pages, in {ROOT}.")
 
 
 if __name__ == "__main__":

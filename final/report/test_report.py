@@ -11,7 +11,17 @@ from final.report.as_html import Page
 from final.report.blocks import Chart, Heading, Notice
 from final.report.changes import changes
 from final.report.digest import TABLES, digest, tables_named
-from final.report.publish import BEGIN, END, PAGE, README, ROOT, CannotPublish, pages, publish
+from final.report.publish import (
+    ATTENTION_LESSON,
+    BEGIN,
+    END,
+    PAGE,
+    README,
+    ROOT,
+    CannotPublish,
+    pages,
+    publish,
+)
 from utils.comparisons import comparisons
 from utils.records import Record, Section, Target
 from utils.results import Failure, Results, load_results, save_results
@@ -295,9 +305,9 @@ in_a_checkout = pytest.mark.skipif(
 @in_a_checkout
 def test_the_readme_and_the_docs_say_what_the_recorded_run_says(monkeypatch):
     monkeypatch.setattr("final.report.as_markdown.render", lambda figure, kind: b"")
-    files = pages(load_results(account.RECORDED), (ROOT / README).read_text("utf-8"))
+    files = pages(load_results(account.RECORDED), ROOT)
     assert all((ROOT / name).is_file() for name in files)
-    for name in (README, PAGE):
+    for name in (README, PAGE, ATTENTION_LESSON):
         assert files[name].decode() == (ROOT / name).read_text("utf-8"), (
             "Run: python -m final.report.publish"
         )
