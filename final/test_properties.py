@@ -10,6 +10,7 @@ from final.transformer.embedding import embed
 from phase1_baseline import Transformer
 from utils.checking import check, compare
 from utils.tensors import FLOATS
+from utils.testing import contracts
 from utils.testing.properties import LAYOUT, LAYOUTS, for_all, laid_out, on_views
 
 VOCABULARY = 56
@@ -36,9 +37,7 @@ def test_embedding(device):
 @pytest.mark.slow
 def test_embedding_of_more_than_2_to_the_31_elements(device):
     batch, length, width = 2**20 + 3, 2, 1024
-    torch.cuda.empty_cache()
-    if torch.cuda.mem_get_info(device)[0] < 3 * batch * length * width:
-        pytest.skip("needs 7 GB of GPU memory")
+    contracts.skip_without_memory(device, 3 * batch * length * width)
     ids = torch.randint(VOCABULARY, (batch, length), device=device)
     tables = [torch.randn(rows, width, device=device).half() for rows in (VOCABULARY, length)]
     assert torch.equal(embed(ids, *tables)[-4:], plain_embed(ids[-4:], *tables))

@@ -81,9 +81,7 @@ def test_any_shape_and_strides(rung, device):
 @pytest.mark.slow
 def test_over_2_to_the_31_elements(rung, device):
     count = 2**31 + 1000
-    torch.cuda.empty_cache()
-    if torch.cuda.mem_get_info(device)[0] < 9 * count:
-        pytest.skip("needs 18 GiB of free GPU memory")
+    contracts.skip_without_memory(device, 9 * count)
     a = torch.randn(count, device=device)
     assert torch.equal(vector_add(a, a, rung=rung)[-2000:], 2 * a[-2000:])
 

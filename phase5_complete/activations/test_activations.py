@@ -133,8 +133,7 @@ def test_every_card_gets_the_vectorized_rung(card):
 @each_rung
 def test_more_than_2_to_the_31_elements(device, rung):
     count = 2**31 + 4099
-    if torch.cuda.mem_get_info(device)[0] < 5 * count:
-        pytest.skip("needs 11 GB of GPU memory")
+    contracts.skip_without_memory(device, 5 * count)
     x = torch.zeros(count, dtype=torch.float16, device=device)
     tail = x[-8192:].normal_()
     assert torch.equal(gelu(x, rung=rung)[-8192:], gelu(tail, rung=rung))

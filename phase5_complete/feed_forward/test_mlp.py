@@ -71,8 +71,7 @@ def test_wgmma_with_several_clusters(dtype, device):
 @pytest.mark.parametrize("rung", RUNGS)
 def test_more_than_2_to_the_31_elements(rung, device):
     m = 2**22 + 3
-    if torch.cuda.mem_get_info(device)[0] < 4 * m * 512 * FP16.itemsize:
-        pytest.skip("needs more memory")
+    contracts.skip_without_memory(device, 4 * m * 512 * FP16.itemsize)
     x, weights = torch.randn(m, 512, dtype=FP16, device=device), draw(1, 256, device)[1:]
     last_rows = mlp(x, *weights, rung=rung)[-200:].clone()
     check(lambda *_: last_rows, phase1_baseline.mlp, x[-200:], *weights)

@@ -215,8 +215,7 @@ def test_fp32_is_not_rounded_to_tf32(rung, device):
 @each_rung()
 def test_more_than_2_to_the_31_outputs(rung, dtype, device):
     m, h = 2**23 + 3, 256
-    if torch.cuda.mem_get_info(device)[0] < 4 * m * h * dtype.itemsize:
-        pytest.skip("needs more memory")
+    contracts.skip_without_memory(device, 4 * m * h * dtype.itemsize)
     x, weights = torch.randn(m, 8, dtype=dtype, device=device), draw(1, h, 8, dtype, device)[1:]
     last_rows = swiglu(x, *weights, rung=rung)[-200:].clone()
     check(lambda *_: last_rows, phase1_baseline.swiglu, x[-200:], *weights, reduction=32)

@@ -214,8 +214,7 @@ def test_activations_far_out(activation, rung, dtype, device):
 @each_rung()
 def test_more_than_2_to_the_31_outputs(rung, dtype, device):
     m, n = 2**23 + 3, 256
-    if torch.cuda.mem_get_info(device)[0] < 3 * m * n * dtype.itemsize:
-        pytest.skip("needs more memory")
+    contracts.skip_without_memory(device, 3 * m * n * dtype.itemsize)
     x, weight = (torch.randn(rows, 8, dtype=dtype, device=device) for rows in (m, n))
     residual = torch.randn(m, n, dtype=dtype, device=device)
     whole = linear(x, weight, residual=residual, rung=rung)

@@ -181,8 +181,7 @@ def test_the_width_picks_the_rung_on_every_card(card):
 @each_rung
 def test_more_than_2_to_the_31_elements(device, rung):
     rows, width = 2**21 + 3, 1024
-    if torch.cuda.mem_get_info(device)[0] < 5 * rows * width:
-        pytest.skip("needs 11 GB of GPU memory")
+    contracts.skip_without_memory(device, 5 * rows * width)
     x = torch.zeros(rows, width, dtype=torch.float16, device=device)
     tail = x[-8:].normal_()
     last_rows = layer_norm(x, None, None, rung=rung)[-8:].clone()

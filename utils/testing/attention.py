@@ -9,6 +9,7 @@ import torch
 
 from utils.attention import MAX_HEAD_DIM
 from utils.checking import Operator, check, compare, expected, run_guarded
+from utils.testing import contracts
 from utils.testing.attention_cases import (
     CORE_CASES,
     FURTHER_CASES,
@@ -175,7 +176,5 @@ class AttentionContract:
         compare(self.attend(q, k, v)[:, :, -4:], exact, plain, reduction_of(length, self.head_dim))
 
     def _require_memory(self, device: torch.device, tensors: float) -> None:
-        torch.cuda.empty_cache()
         needed = tensors * _OVER_INT32 * self.dtype.itemsize
-        if torch.cuda.mem_get_info(device)[0] < needed:
-            pytest.skip(f"needs {needed / 2**30:.0f} GiB of free GPU memory")
+        contracts.skip_without_memory(device, needed)

@@ -11,6 +11,12 @@ import torch
 from utils.checking import Operator
 
 
+def skip_without_memory(device: torch.device, needed_bytes: float) -> None:
+    torch.cuda.empty_cache()  # or what earlier tests have freed would count as taken
+    if torch.cuda.mem_get_info(device)[0] < needed_bytes:
+        pytest.skip(f"needs {needed_bytes / 2**30:.0f} GiB of free GPU memory")
+
+
 def check_refuses_backward(operator: Operator, first: torch.Tensor, *others: Any) -> None:
     result = operator(first.detach().requires_grad_(), *others)
     with pytest.raises(RuntimeError, match="forward-only"):
