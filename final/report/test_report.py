@@ -279,7 +279,7 @@ def test_publishing_writes_the_page_its_figures_and_its_source(gpu_run, tmp_path
     readme = (tmp_path / README).read_text("utf-8")
     assert re.fullmatch(r"Above\n.*Test card.*\| cuBLAS \| 1.25x \|.*\nBelow\n", readme, re.S)
     assert "outdated" not in readme
-    again = pages(load_results(docs), readme)
+    again = pages(load_results(docs), tmp_path)
     assert again == {name: (tmp_path / name).read_bytes() for name in again}
 
 
