@@ -11,9 +11,11 @@ from utils.records import Section
 from utils.results import Results
 from utils.tables import Table, extra_tables, grid_table, steps_table
 
+TECHNIQUES = "Hopper attention, technique by technique"
+
 # What each lesson points to: an operator's name, or how the title of a script's own table begins.
 TABLES = {
-    "phase5_complete.flash_attention": ("attention", "Hopper attention, technique by technique"),
+    "phase5_complete.flash_attention": ("attention", TECHNIQUES),
     "phase5_complete.gemm": ("linear", "linear_tiles"),
     "phase5_complete.feed_forward": ("swiglu", "swiglu_gate", "mlp", "Where the time"),
     "phase5_complete.norms": ("layer_norm",),

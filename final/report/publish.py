@@ -14,7 +14,7 @@ from final.report import headlines
 from final.report.account import RECORDED
 from final.report.as_markdown import as_markdown
 from final.report.blocks import Block, Paragraph
-from final.report.digest import digest
+from final.report.digest import TECHNIQUES, digest
 from utils.comparisons import comparisons, milliseconds
 from utils.files import write_atomically
 from utils.results import Results, UnreadableResults, load_results, save_results
@@ -23,7 +23,6 @@ from utils.tables import Table, ratio
 ROOT = RECORDED.parents[1]
 PAGE, README = "docs/performance.md", "README.md"
 ATTENTION_LESSON = "phase5_complete/flash_attention/README.md"
-TECHNIQUES = "Hopper attention, technique by technique"
 BEGIN = "<!-- Measured: python -m final.report.publish writes this. -->"
 END = "<!-- End of the measured part. -->"
 
