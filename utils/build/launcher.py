@@ -8,7 +8,7 @@ import re
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 import torch
 
@@ -31,16 +31,14 @@ class Library(Protocol):
 class GpuLibrary:
     def __init__(self, source: Path, card: Card) -> None:
         self._binary = ctypes.CDLL(str(nvcc.build(source, card)))
-        self._entries: dict[str, Any] = {}
 
     def call(
         self, symbol: str, arguments: bytes, count: int, tensors: Sequence[torch.Tensor], card: Card
     ) -> str | None:
-        if (entry := self._entries.get(symbol)) is None:
-            if not hasattr(self._binary, symbol):
-                return f"the file has no LADDER_BIND({symbol.removeprefix('ladder_')})"
-            entry = self._entries[symbol] = self._binary[symbol]
-            entry.restype = ctypes.c_char_p
+        entry = getattr(self._binary, symbol, None)
+        if entry is None:
+            return f"the file has no LADDER_BIND({symbol.removeprefix('ladder_')})"
+        entry.restype = ctypes.c_char_p
         device = tensors[0].get_device()
         stream = ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(device))
         message = entry(arguments, count, stream, device)
