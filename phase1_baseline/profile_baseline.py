@@ -14,7 +14,8 @@ from torch.profiler import ProfilerActivity
 import phase1_baseline as baseline
 from utils.attention_benchmark import measure_attention, shapes_for
 from utils.benchmark import Workload, measure
-from utils.checking import Operator, tf32
+from utils.checking import Operator
+from utils.precision import tf32
 from utils.profiling import run_profile
 from utils.records import Record, Section
 from utils.roofline import Cost, count_cost, measure_ceilings

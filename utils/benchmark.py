@@ -11,7 +11,7 @@ import torch
 from utils import emulator
 from utils.build.errors import NotWrittenYet
 from utils.cards import card_of
-from utils.checking import tf32
+from utils.precision import tf32
 from utils.records import Record
 from utils.tensors import dtype_name, poisoned_outputs
 from utils.timing import Timing, Work, time_on_device

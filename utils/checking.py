@@ -5,15 +5,15 @@ BF16 the floor is two units in the last place. In FP32 it grows with the square 
 reduction's length, because a sequential sum drifts further than PyTorch's tree of partial sums.
 """
 
-import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from utils.diagnosis import describe_mismatch
+from utils.precision import tf32
 from utils.tensors import poisoned_outputs
 
 Operator = Callable[..., torch.Tensor]
@@ -87,18 +87,6 @@ def compare(
     if wrong.any():
         raise Mismatch(describe_mismatch(result, exact, bound, wrong))
     return Accuracy(error.max().item(), plain_error)
-
-
-@contextlib.contextmanager
-def tf32(allowed: bool) -> Iterator[None]:
-    """Sets whether FP32 products may round their operands to TF32. cuDNN's default is yes."""
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    previous = matmul.allow_tf32, cudnn.allow_tf32
-    matmul.allow_tf32 = cudnn.allow_tf32 = allowed
-    try:
-        yield
-    finally:
-        matmul.allow_tf32, cudnn.allow_tf32 = previous
 
 
 def _floor(exact: torch.Tensor, dtype: torch.dtype, reduction: int) -> torch.Tensor:

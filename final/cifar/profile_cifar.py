@@ -29,7 +29,8 @@ from final.cifar.twin import COLOURS, SIDE
 from final.cifar.twin_engine import TunedTwinEngine, TwinEngine
 from utils.benchmark import Workload, measure
 from utils.build.errors import NotWrittenYet
-from utils.checking import Mismatch, tf32
+from utils.checking import Mismatch
+from utils.precision import tf32
 from utils.profiling import run_profile
 from utils.records import Record, Section, Target, speedups
 from utils.timing import Timing, Work, wall_clock_ms

@@ -10,7 +10,7 @@ import torch
 from final.backends import BACKENDS, Backend, home_device, require_backend, resolve_backend
 from final.cnn import fused, network
 from phase5_complete import activations, triton_ops
-from utils.checking import tf32
+from utils.precision import tf32
 from utils.tensors import require_tensors
 
 

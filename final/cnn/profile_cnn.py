@@ -14,8 +14,9 @@ from final.cnn import MnistCnn, network
 from final.transformer.capture import recording
 from utils.benchmark import Workload, measure
 from utils.build.errors import NotWrittenYet
-from utils.checking import compare, expected, tf32
+from utils.checking import compare, expected
 from utils.data import MNIST, open_split
+from utils.precision import tf32
 from utils.profiling import run_profile
 from utils.records import Record, Section, Target, speedups
 from utils.timing import Work, time_by_wall_clock, wall_clock_ms

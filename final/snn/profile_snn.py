@@ -22,8 +22,9 @@ from final.snn.rungs.fused import Fused
 from final.snn.weights import SHIPPED_WEIGHTS, Weights, load_weights
 from utils.benchmark import Workload, measure
 from utils.build.errors import NotWrittenYet
-from utils.checking import Mismatch, tf32
+from utils.checking import Mismatch
 from utils.data import FASHION_MNIST, open_split
+from utils.precision import tf32
 from utils.profiling import run_profile
 from utils.records import Record, Section, Target, speedups
 from utils.timing import Work, time_by_wall_clock, time_on_device, wall_clock_ms

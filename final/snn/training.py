@@ -16,9 +16,9 @@ from final.snn import reference
 from final.snn.surrogate import TrainableNet
 from final.snn.weights import save_weights
 from utils.cards import card_of
-from utils.checking import tf32
 from utils.data import DataError
 from utils.files import replacing, write_atomically
+from utils.precision import tf32
 
 CHECKPOINT, SUMMARY = "checkpoint.pt", "training.json"
 VALIDATION_SHARE = 12  # one image in twelve: 5,000 of Fashion-MNIST's 60,000
@@ -99,7 +99,8 @@ class Trainer:
     ) -> None:
         """Runs the epochs that are left, then writes the best one's weights and a summary."""
         step = _Graphed(self._step) if self.device.type == "cuda" else self._step
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        repeatable = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+        with tf32(False), repeatable:
             while len(self.history) < self.recipe.epochs:
                 loss = self._run_epoch(step, on_step)
                 weights = self.model.folded_weights()
@@ -151,11 +152,10 @@ class Trainer:
 
     def _validate(self, weights: dict[str, torch.Tensor]) -> float:
         pixels, labels = self.validation
-        with tf32(False):
-            classes = [
-                reference.classify(weights, batch, self.recipe.timesteps)
-                for batch in pixels.split(VALIDATION_BATCH)
-            ]
+        classes = [
+            reference.classify(weights, batch, self.recipe.timesteps)
+            for batch in pixels.split(VALIDATION_BATCH)
+        ]
         return int((torch.cat(classes) == labels).sum()) / len(labels)
 
     def _save_checkpoint(self) -> None:

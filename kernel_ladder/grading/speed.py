@@ -13,7 +13,8 @@ from typing import Any
 import torch
 
 from kernel_ladder.grading.trials import Trial
-from utils.checking import Mismatch, Operator, compare, expected, tf32
+from utils.checking import Mismatch, Operator, compare, expected
+from utils.precision import tf32
 from utils.timing import WARM_UP_CALLS
 
 SAMPLES = 11

@@ -1,5 +1,6 @@
 """`swiglu` and its rungs."""
 
+import contextlib
 import numbers
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,7 @@ from phase5_complete.gemm.operators import needs_tensor_core_dtype, require_feat
 from utils.build.launcher import Launcher
 from utils.cards import HOPPER
 from utils.operators import operator
+from utils.precision import tf32
 from utils.rungs import Rung, choose
 from utils.tensors import FLOATS, new_output, require_shape, require_tensors
 
@@ -93,7 +95,8 @@ def _fused(launcher: Launcher) -> Swiglu:
 
 def _cublas_then_gate(operands: Operands, beta: float) -> torch.Tensor:
     x, w, v, b, c = operands
-    with torch.autocast(x.device.type, enabled=False):
+    exact = tf32(False) if x.dtype == torch.float32 else contextlib.nullcontext()
+    with exact, torch.autocast(x.device.type, enabled=False):
         return apply_gate(x @ w, x @ v, b, c, beta)
 
 

@@ -13,6 +13,7 @@ from phase5_complete.feed_forward.swiglu_operator import RUNGS, TUNINGS, apply_g
 from utils import emulator
 from utils.cards import CARDS, HOPPER
 from utils.checking import check, run_guarded
+from utils.precision import tf32
 from utils.rungs import choose
 from utils.testing import contracts
 from utils.testing.properties import LAYOUTS, for_all, on_views, tensor_cores_for
@@ -207,7 +208,8 @@ def test_fp32_workload_is_within_a_hundredth_everywhere(device):
 def test_fp32_is_not_rounded_to_tf32(rung, device):
     x, identity = torch.full((16, 16), 1 + 2**-12, device=device), torch.eye(16, device=device)
     gate_bias = torch.full((16,), 64.0, device=device)
-    assert torch.equal(swiglu(x, 0 * identity, identity, gate_bias, None, rung=rung), 64 * x)
+    with tf32(True):
+        assert torch.equal(swiglu(x, 0 * identity, identity, gate_bias, None, rung=rung), 64 * x)
 
 
 @pytest.mark.gpu
