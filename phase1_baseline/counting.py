@@ -1,7 +1,7 @@
 """Exercise: the FLOPs and bytes of the baseline's operators, from their sizes alone.
 
 A multiply-add is 2 FLOPs. Every PyTorch operation reads each of its inputs once and writes its
-result once. `size` is the bytes of one element: 4 in FP32, 2 in FP16.
+result once. `size` is the bytes of one element: 8 in FP64, 4 in FP32, 2 in FP16.
 """
 
 from utils.roofline import Cost

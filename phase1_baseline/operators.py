@@ -9,6 +9,9 @@ from collections.abc import Callable
 import torch
 import torch.nn.functional as F
 
+from utils.attention import require_mask
+from utils.tensors import HALVES
+
 
 def attention(
     q: torch.Tensor,
@@ -24,17 +27,21 @@ def attention(
 
     A bool mask is False where a key is blocked, and a float mask is added to the scores. With
     `is_causal`, query i sees keys 0 to i. A query that sees no key at all gets zeros.
+    The scores are FP32 or wider, since q k^T can overflow FP16 when the result is small.
     """
     if enable_gqa and q.dim() == 4 and k.shape[1] != q.shape[1]:
         group = q.shape[1] // k.shape[1]
         k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
-    scores = q @ k.transpose(-2, -1) * (1 / math.sqrt(q.shape[-1]) if scale is None else scale)
+    scale = 1 / math.sqrt(q.shape[-1]) if scale is None else scale
+    wide = torch.float32 if q.dtype in HALVES else q.dtype
+    scores = q.to(wide) @ k.to(wide).transpose(-2, -1) * scale
     if is_causal:
         future = torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device).triu(1)
         scores = scores.masked_fill(future, -math.inf)
     if attn_mask is None:
-        return scores.softmax(dim=-1) @ v
+        return scores.softmax(dim=-1).to(v.dtype) @ v
 
+    require_mask(attn_mask, q, scores.shape)
     if attn_mask.dtype == torch.bool:
         scores = scores.masked_fill(~attn_mask, -math.inf)
     else:

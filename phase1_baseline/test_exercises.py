@@ -56,7 +56,8 @@ def test_mlp_cost(dtype):
     check_cost(answer, baseline.mlp, dtype, *shapes)
 
 
-@DTYPES
+# In FP16, attention widens its scores to FP32, so no one size would describe them all.
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["fp32", "fp64"])
 @pytest.mark.exercise("count_costs", points=4)
 def test_attention_cost(dtype):
     shape = sizes(3)

@@ -45,6 +45,35 @@ def test_a_query_that_sees_no_key_gets_zeros_and_a_finite_gradient():
     assert q.grad.isfinite().all()
 
 
+@pytest.mark.parametrize(
+    ("size", "sign", "mask"),
+    [
+        (32, 1, None),
+        (200, 1, None),
+        (32, -1, torch.ones(2, dtype=torch.bool)),
+        (2, -1, torch.full((2,), torch.finfo(torch.float16).min).half()),
+    ],
+)
+def test_scores_beyond_fp16_give_the_right_result(size, sign, mask):
+    q, v = torch.full((1, 2, 64), size).half(), torch.tensor([[[1.0], [3.0]]]).half()
+    assert baseline.attention(q, sign * q, v, mask).flatten().tolist() == [2, 2]
+
+
+def test_a_mask_that_the_kernels_refuse_is_refused():
+    q = randn(1, 2, 8)
+    with pytest.raises(TypeError, match="attn_mask must be bool or of q's dtype, not int64"):
+        baseline.attention(q, q, q, torch.tensor([1, 0]))
+    with pytest.raises(ValueError, match="does not broadcast"):
+        baseline.attention(q, q, q, torch.ones(3, 1, 2, dtype=torch.bool))
+
+
+def test_the_mlp_calls_its_layers():
+    mlp, x = baseline.MLP(4, 6).double(), randn(3, 4)
+    assert_close(mlp(x), baseline.mlp(x, *mlp.parameters()))
+    mlp.down = nn.Identity()
+    assert mlp(x).shape == (3, 6)
+
+
 def test_activations_follow_their_definitions():
     x = 3 * randn(50)
     inner = math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)

@@ -52,7 +52,7 @@ class MLP(nn.Module):
         self.down = nn.Linear(ff_size, hidden_size)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return operators.mlp(x, self.up.weight, self.up.bias, self.down.weight, self.down.bias)
+        return self.down(operators.gelu(self.up(x), "tanh"))
 
 
 class TransformerBlock(nn.Module):

@@ -97,10 +97,10 @@ def require_attention_arguments(
                 "phase 5's enable_gqa=True, and then q's must be a multiple of k's."
             )
     if attn_mask is not None:
-        _require_mask(attn_mask, q, (*q.shape[:-1], k.shape[-2]))
+        require_mask(attn_mask, q, (*q.shape[:-1], k.shape[-2]))
 
 
-def _require_mask(mask: torch.Tensor, q: torch.Tensor, scores_shape: tuple[int, ...]) -> None:
+def require_mask(mask: torch.Tensor, q: torch.Tensor, scores_shape: tuple[int, ...]) -> None:
     if not isinstance(mask, torch.Tensor):
         raise TypeError(f"attn_mask must be a tensor, not {type(mask).__name__}.")
     if mask.dtype not in (torch.bool, torch.float32, q.dtype):
