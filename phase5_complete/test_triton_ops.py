@@ -1,6 +1,7 @@
 """What is Triton's own. The twins also run the tests of norms/ and activations/, as a rung."""
 
 import importlib.util
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -27,6 +28,14 @@ def test_the_interpreter_and_the_compiler_share_a_process(device):
     x = torch.randn(2, 77)
     for where in ("cpu", device):
         check(triton_ops.layer_norm, phase1_baseline.layer_norm, x.to(where), None, None)
+
+
+@pytest.mark.triton
+def test_threads_share_the_interpreter():
+    rows = torch.randn(16, 20_000)
+    with ThreadPoolExecutor(4) as pool:
+        results = torch.stack(list(pool.map(triton_ops.gelu, rows)))
+    torch.testing.assert_close(results, phase1_baseline.gelu(rows))
 
 
 def test_without_triton_the_error_says_how_to_get_it(monkeypatch):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 import torch
+from torch.autograd import forward_ad
 
 P = ParamSpec("P")
 Wrapper = Callable[P, torch.Tensor]
@@ -24,7 +25,7 @@ def operator(
     without running a kernel. On a GPU each call is an NVTX range.
     """
 
-    def refuse_backward(context: Any, gradient: torch.Tensor) -> None:
+    def refuse_gradients(*context_and_gradient: Any) -> None:
         raise RuntimeError(
             f"{name} is forward-only, so no gradient can pass through it. "
             "Train with phase1_baseline's operators, or call it under torch.no_grad()."
@@ -42,7 +43,19 @@ def operator(
         registered = torch.library.custom_op(name, function, mutates_args=())
         registered.register_kernel("cuda", in_nvtx_range)
         registered.register_fake(fake)
-        registered.register_autograd(refuse_backward)
-        return registered
+        registered.register_autograd(refuse_gradients)
+
+        @functools.wraps(function)
+        def call(*arguments: P.args, **keywords: P.kwargs) -> torch.Tensor:
+            # A custom operator would drop a tangent, and torch.func.jvp would then report zeros.
+            if forward_ad._current_level >= 0 and any(map(_has_tangent, arguments)):
+                refuse_gradients()
+            return registered(*arguments, **keywords)
+
+        return call
 
     return register
+
+
+def _has_tangent(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None

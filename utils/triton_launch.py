@@ -1,5 +1,6 @@
 """Launches a Triton kernel: autotuned on a GPU, on Triton's interpreter for CPU tensors."""
 
+import threading
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -13,6 +14,9 @@ from triton.runtime.interpreter import InterpretedFunction
 # Below this many elements the launch takes longer than the kernel, and tuning would buy nothing.
 SMALLEST_TUNED = 1 << 20
 
+# The interpreter patches Triton for the whole process while it runs.
+_one_at_a_time = threading.Lock()
+
 
 class TritonKernel:
     """`kernel`, which writes its first argument. The first of `configs` serves untuned calls."""
@@ -25,7 +29,7 @@ class TritonKernel:
     def __call__(self, grid: Any, out: torch.Tensor, *arguments: Any, **constants: Any) -> None:
         if not out.is_cuda:
             return self._interpret(grid, out, *arguments, **constants, **self._default.kwargs)
-        with torch.cuda.device(out.device):
+        with _one_at_a_time, torch.cuda.device(out.device):
             if out.numel() < SMALLEST_TUNED or torch.cuda.is_current_stream_capturing():
                 self._kernel[grid](out, *arguments, **constants, **self._default.all_kwargs())
             else:
@@ -44,6 +48,7 @@ class TritonKernel:
             return InterpretedFunction(function.fn).rewrite()(*values, **named)
 
         with (
+            _one_at_a_time,
             mock.patch.object(triton.JITFunction, "__call__", interpret_call),
             np.errstate(all="ignore"),  # a GPU overflows to inf without a word
         ):

@@ -21,6 +21,8 @@ def check_refuses_backward(operator: Operator, first: torch.Tensor, *others: Any
     result = operator(first.detach().requires_grad_(), *others)
     with pytest.raises(RuntimeError, match="forward-only"):
         result.sum().backward()
+    with pytest.raises(RuntimeError, match="forward-only"):
+        torch.func.jvp(lambda x: operator(x, *others), (first,), (torch.ones_like(first),))
 
 
 def check_traces_whole(operator: Operator, *inputs: Any) -> None:
