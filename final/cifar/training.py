@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import pickle
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -11,14 +10,14 @@ import safetensors.torch
 import torch
 
 from final.backends import require_backend, resolve_backend
+from final.checkpoints import reading_checkpoint, save_checkpoint, unusable
 from final.cifar import ranks
 from final.cifar.cudnn_engine import CudnnEngine
 from final.cifar.engine import Engine, Images, Recipe
 from final.cifar.network import DEFAULT_RUNG, RUNGS
 from final.cifar.twin_engine import TwinEngine
-from utils.data import DataError
 from utils.data.cifar import read_cifar
-from utils.files import replacing, write_atomically
+from utils.files import write_atomically
 
 CHECKPOINT, WEIGHTS = "checkpoint.pt", "weights.safetensors"
 
@@ -124,28 +123,23 @@ class Trainer:
         return float(loss)
 
     def _save(self, path: Path) -> None:
-        checkpoint = {
-            "recipe": dataclasses.asdict(self.recipe),
-            "data": self._fingerprint,
-            "history": [dataclasses.astuple(epoch) for epoch in self.history],
-            "state": self.engine.state(),
-        }
-        with replacing(path) as partial:
-            torch.save(checkpoint, partial)
+        save_checkpoint(
+            path,
+            recipe=dataclasses.asdict(self.recipe),
+            data=self._fingerprint,
+            history=[dataclasses.astuple(epoch) for epoch in self.history],
+            state=self.engine.state(),
+        )
 
     def _resume(self, path: Path) -> None:
-        mend = "Delete it to start again, or choose another --out."
-        try:
-            saved = torch.load(path, map_location="cpu", weights_only=True)
+        with reading_checkpoint(path, torch.device("cpu")) as saved:
             recipe, fingerprint = Recipe(**saved["recipe"]), saved["data"]
             self.history = [Epoch(*epoch) for epoch in saved["history"]]
             self.engine.load(saved["state"])
-        except (OSError, RuntimeError, EOFError, LookupError, TypeError, pickle.UnpicklingError):
-            raise DataError(f"{path} is not a checkpoint of this training. {mend}") from None
         for name, value in dataclasses.asdict(self.recipe).items():
             if name != "epochs" and getattr(recipe, name) != value:
-                raise DataError(f"{path} has {name} {getattr(recipe, name)}, not {value}. {mend}")
+                raise unusable(path, f"has {name} {getattr(recipe, name)}, not {value}")
         if len(self.history) > self.recipe.epochs:
-            raise DataError(f"{path} is past epoch {self.recipe.epochs} already. {mend}")
+            raise unusable(path, f"is past epoch {self.recipe.epochs} already")
         if fingerprint != self._fingerprint:
-            raise DataError(f"{path} was trained on other images. {mend}")
+            raise unusable(path, "was trained on other images")

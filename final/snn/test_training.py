@@ -100,6 +100,26 @@ def test_another_runs_checkpoint_is_refused(data, tmp_path):
         Trainer(recipe, pixels, labels, tmp_path)
 
 
+@pytest.mark.slow
+def test_a_checkpoints_version_and_parts_are_checked(data, tmp_path):
+    arguments = Recipe(epochs=1), *(tensor[:24] for tensor in data), tmp_path
+    Trainer(*arguments).train()
+    saved = torch.load(tmp_path / CHECKPOINT)
+    assert saved["format_version"] == 1
+    for change, complaint in [
+        ({"format_version": 2}, "has format version 2"),
+        ({"model": {}}, "is not a checkpoint"),
+        ({"history": [(1,)]}, "is not a checkpoint"),
+    ]:
+        torch.save(saved | change, tmp_path / CHECKPOINT)
+        with pytest.raises(DataError, match=rf"checkpoint\.pt {complaint}"):
+            Trainer(*arguments)
+
+    del saved["format_version"], saved["recipe"]["shifted_share"]  # what is missing has its default
+    torch.save(saved, tmp_path / CHECKPOINT)
+    assert len(Trainer(*arguments).history) == 1
+
+
 def test_the_shipped_weights_come_from_the_default_recipe():
     summary = json.loads((SHIPPED_WEIGHTS / SUMMARY).read_text())
     assert summary["recipe"] == dataclasses.asdict(Recipe())

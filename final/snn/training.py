@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import math
-import pickle
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -12,12 +11,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from final.checkpoints import reading_checkpoint, save_checkpoint, unusable
 from final.snn import reference
 from final.snn.surrogate import TrainableNet
 from final.snn.weights import save_weights
 from utils.cards import card_of
 from utils.data import DataError
-from utils.files import replacing, write_atomically
+from utils.files import write_atomically
 from utils.precision import tf32
 
 CHECKPOINT, SUMMARY = "checkpoint.pt", "training.json"
@@ -159,36 +159,32 @@ class Trainer:
         return int((torch.cat(classes) == labels).sum()) / len(labels)
 
     def _save_checkpoint(self) -> None:
-        state = {
-            "recipe": dataclasses.asdict(self.recipe),
-            "data": self.fingerprint,
-            "model": self.model.state_dict(),
-            "moments": self.optimizer.state_dict()["state"],
-            "history": [dataclasses.astuple(epoch) for epoch in self.history],
-            "best_weights": self.best_weights,
-        }
-        with replacing(self.out / CHECKPOINT) as partial:
-            torch.save(state, partial)
+        save_checkpoint(
+            self.out / CHECKPOINT,
+            recipe=dataclasses.asdict(self.recipe),
+            data=self.fingerprint,
+            model=self.model.state_dict(),
+            moments=self.optimizer.state_dict()["state"],
+            history=[dataclasses.astuple(epoch) for epoch in self.history],
+            best_weights=self.best_weights,
+        )
 
     def _resume(self) -> None:
         path = self.out / CHECKPOINT
-        mend = "Delete it to start again, or choose another --out."
-        try:
-            state = torch.load(path, map_location=self.device, weights_only=True)
-            recipe, fingerprint = state["recipe"], state["data"]
-        except (OSError, RuntimeError, EOFError, LookupError, pickle.UnpicklingError):
-            raise DataError(f"{path} is not a checkpoint of this training. {mend}") from None
-        for name, value in dataclasses.asdict(self.recipe).items():
-            if recipe.get(name) != value:
-                raise DataError(f"{path} has {name} {recipe.get(name)}, not {value}. {mend}")
-        if fingerprint != self.fingerprint:
-            raise DataError(f"{path} was trained on other images. {mend}")
-        self.model.load_state_dict(state["model"])
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["moments"]})
+        with reading_checkpoint(path, self.device) as saved:
+            recipe = Recipe(**saved["recipe"])
+            for name, value in dataclasses.asdict(self.recipe).items():
+                if getattr(recipe, name) != value:
+                    raise unusable(path, f"has {name} {getattr(recipe, name)}, not {value}")
+            if saved["data"] != self.fingerprint:
+                raise unusable(path, "was trained on other images")
+            self.model.load_state_dict(saved["model"])
+            moments = {"state": saved["moments"]}
+            self.optimizer.load_state_dict(self.optimizer.state_dict() | moments)
+            self.history = [Epoch(*epoch) for epoch in saved["history"]]
+            self.best_weights = saved["best_weights"]
         for group in self.optimizer.param_groups:
             group["lr"] = self.learning_rate  # loading replaced it by a copy
-        self.history = [Epoch(*epoch) for epoch in state["history"]]
-        self.best_weights = state["best_weights"]
 
     def _save_summary(self) -> None:
         summary = {

@@ -69,7 +69,8 @@ def snn(
     except KeyboardInterrupt:
         console.print("Interrupted. Run the same command to go on from the last whole epoch.")
         raise typer.Exit(INTERRUPTED) from None
-    typer.echo(f"Kept {trainer.best}. Test it with: ladder snn {shlex.quote(str(out))}")
+    steps = "" if timesteps is None else f" --timesteps {timesteps}"
+    typer.echo(f"Kept {trainer.best}. Test it with: ladder snn {shlex.quote(str(out))}{steps}")
 
 
 @train.command()
