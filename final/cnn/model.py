@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
@@ -30,6 +30,7 @@ class MnistCnn:
     ) -> None:
         if backend not in (*BACKENDS, "triton"):
             raise ValueError(f"backend must be one of {(*BACKENDS, 'triton')}, not {backend!r}.")
+        self._requested = backend, fuse
         known = require_backend("auto" if backend == "triton" else backend)
         self.device = home_device(known)
         self.backend = backend if backend == "triton" else resolve_backend(known, self.device)
@@ -75,6 +76,11 @@ class MnistCnn:
         with tf32(False):
             batches = (network.as_images(part.to(self.device)) for part in pixels.split(batch_size))
             return torch.cat([self(images).argmax(1).cpu() for images in batches])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is built anew from the weights, since the fused layers hold their addresses."""
+        weights = {name: tensor.cpu() for name, tensor in self.weights.items()}
+        return type(self), (weights, *self._requested)
 
     def _layer_by_layer(self, images: torch.Tensor, **kernels: network.Activation) -> torch.Tensor:
         return network.logits(self.weights, images, **kernels).softmax(1)

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import pytest
 import safetensors.torch
 import torch
@@ -78,6 +81,14 @@ def test_back_ends_agree_with_fp64(kind, device):
     with tf32(False):
         for view in (images.mT, images[:0]):
             check(model, reference, view, reduction=1568)
+
+
+def test_a_copy_has_weights_of_its_own(device):
+    model, images = MnistCnn.load(backend=kernels_on(device)), torch.rand(1, 1, 28, 28).to(device)
+    wanted = model(images)
+    twins = copy.deepcopy(model), pickle.loads(pickle.dumps(model))
+    model.weights["fc1.weight"].zero_()
+    assert all(torch.equal(twin(images), wanted) for twin in twins)
 
 
 def test_the_shipped_weights_read_drawn_digits():

@@ -1,6 +1,8 @@
 """`SpikingNet`: weights, a number of time steps, and the rung that runs them."""
 
+import threading
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -40,7 +42,8 @@ class SpikingNet:
         self.weights = {
             name: weights[name].detach().to("cpu", torch.float32, copy=True) for name in SHAPES
         }
-        self.timesteps = int(timesteps)
+        self._timesteps, self._requested = int(timesteps), (backend, rung)
+        self._lock = threading.Lock()  # a rung may have one set of buffers for all its callers
         self.device = home_device(require_backend(backend))
         if backend == "auto" and rung is not None and self.device.type == "cpu":
             backend = "emulator"
@@ -71,6 +74,10 @@ class SpikingNet:
     ) -> "SpikingNet":
         return cls(load_weights(weights_dir), timesteps, backend, rung)
 
+    @property
+    def timesteps(self) -> int:
+        return self._timesteps
+
     def predict(self, pixels: torch.Tensor | np.ndarray) -> torch.Tensor:
         """The class of each uint8 [28, 28] image, as int64 [N] on the images' device.
 
@@ -86,7 +93,12 @@ class SpikingNet:
             raise ValueError(f"pixels is on {pixels.device}, but the model on {self.device}.")
         if pixels.numel() == 0:
             return torch.empty(0, dtype=torch.int64, device=pixels.device)
-        return self._classify(dense(pixels))
+        with self._lock:
+            return self._classify(dense(pixels))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is built anew from the weights, since a rung holds addresses and graphs."""
+        return type(self), (self.weights, self.timesteps, *self._requested)
 
     def __repr__(self) -> str:
         return (

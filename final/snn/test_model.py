@@ -1,3 +1,7 @@
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -286,3 +290,52 @@ def test_bad_options_are_named(options, error, message):
 def test_bad_pixels_are_named(pixels, error, message):
     with pytest.raises(error, match=message):
         SpikingNet(zero_weights(), backend="torch").predict(pixels)
+
+
+def test_a_copy_outlives_its_original(make):
+    weights = random_weights()
+    pixels, classes = cases(weights, 2, timesteps=2)
+    model = make(weights, 2)
+    model.predict(pixels)
+    twins = copy.deepcopy(model), pickle.loads(pickle.dumps(model))
+    assert {repr(twin) for twin in twins} == {repr(model)}
+    del model
+    for twin in twins:
+        assert_same("classes", twin.predict(pixels), classes)
+
+
+def test_a_first_call_in_inference_mode_spoils_no_later_one(make):
+    weights = random_weights()
+    pixels, classes = cases(weights, 2, timesteps=2)
+    model = make(weights, 2)
+    pixels = pixels.pin_memory() if model.device.type == "cuda" else pixels
+    with torch.inference_mode():
+        model.predict(pixels)
+    assert_same("classes", model.predict(pixels), classes)
+
+
+@pytest.mark.gpu
+@pytest.mark.slow
+@pytest.mark.parametrize("rung", ["bitwise", "pipelined"])
+def test_threads_get_their_own_classes(rung, test_set):
+    model = SpikingNet.load(rung=rung)
+    parts = [part.pin_memory() for part in test_set[0].split(50)]
+    wanted = torch.cat([model.predict(part) for part in parts])
+    with ThreadPoolExecutor(4) as pool:
+        assert_same("classes", torch.cat(list(pool.map(model.predict, parts))), wanted)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_a_model_stays_on_the_gpu_where_it_was_made(make):
+    weights = random_weights()
+    pixels, classes = cases(weights, 8)
+    with torch.cuda.device(1):
+        model = make(weights)
+    for images in (pixels, pixels.pin_memory(), pixels.to("cuda:1")):
+        assert_same("classes", model.predict(images).cpu(), classes)
+
+
+def test_timesteps_are_fixed_when_the_model_is_made():
+    with pytest.raises(AttributeError):
+        SpikingNet(zero_weights(), backend="torch").timesteps = 1

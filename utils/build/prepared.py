@@ -1,5 +1,7 @@
 """A launch whose first arguments never change, with all the work done beforehand that can be."""
 
+from typing import NoReturn
+
 import torch
 
 from utils.build.arguments import Argument, flatten, pack
@@ -23,6 +25,9 @@ class PreparedLaunch:
         self.packed = b"".join(map(pack, self.fixed))
         self.tensors = [value for value in self.fixed if isinstance(value, torch.Tensor)]
         self.library: Library | None = None
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A PreparedLaunch holds addresses, so it cannot be copied. Make a new one.")
 
     def __call__(self, *rest: torch.Tensor | int) -> None:
         if self.library is None:

@@ -70,7 +70,10 @@ class Pipelined:
         # A replay computes a whole chunk, so the lanes are no larger than a call has needed.
         needed = min(len(pixels), self.chunk_images)
         if not self.lanes or len(self.lanes[0].pixels) < needed:
-            self.lanes = [Lane(self.kernels.classify_batch, needed, device) for _ in range(LANES)]
+            classify = self.kernels.classify_batch
+            # Buffers made in inference mode could not be written outside it.
+            with torch.cuda.device(device), torch.inference_mode(False):
+                self.lanes = [Lane(classify, needed, device) for _ in range(LANES)]
 
         classes = torch.empty(len(pixels), dtype=torch.int64, pin_memory=True)
         for lane in self.lanes:  # the caller's stream may still be writing the pixels
