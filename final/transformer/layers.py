@@ -1,6 +1,9 @@
 """The baseline's layers, with the same constructors and weights, on phase 5's kernels."""
 
+from typing import ClassVar
+
 import torch
+from torch import nn
 
 import phase5_complete as kernels
 from final.backends import Backend
@@ -9,6 +12,8 @@ from phase1_baseline import MLP, LayerNorm, MultiHeadAttention, TransformerBlock
 
 
 class OptimizedMultiHeadAttention(BackendSwitch, MultiHeadAttention):
+    bypassed: ClassVar = {"qkv": nn.Linear, "output": nn.Linear}
+
     def __init__(
         self, hidden_size: int = 512, num_heads: int = 8, backend: Backend = "auto"
     ) -> None:
@@ -43,6 +48,8 @@ class OptimizedLayerNorm(BackendSwitch, LayerNorm):
 
 
 class OptimizedMLP(BackendSwitch, MLP):
+    bypassed: ClassVar = {"up": nn.Linear, "down": nn.Linear}
+
     def __init__(
         self, hidden_size: int = 512, ff_size: int = 2048, backend: Backend = "auto"
     ) -> None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
+from torch import nn
 
 import phase5_complete as kernels
 from final.backends import Backend
@@ -26,6 +27,7 @@ class OptimizedTransformer(BackendSwitch, Transformer):
 
     block_type = OptimizedTransformerBlock
     norm_type = OptimizedLayerNorm
+    bypassed: ClassVar = {"token_embedding": nn.Embedding, "output": nn.Linear}
 
     def __init__(
         self,

@@ -5,7 +5,6 @@ import torch
 from final.transformer.layers import OptimizedTransformerBlock
 from final.transformer.model import OptimizedTransformer
 from phase5_complete import flash_attention, gemm, norms
-from phase5_complete.feed_forward import mlp_operator
 from utils.attention import AttentionInputs
 from utils.rungs import choose
 
@@ -25,12 +24,11 @@ def rungs_used(model: OptimizedTransformer, shape: tuple[int, int]) -> dict[str,
     x = activations(up.in_features)
     q, k, v = attention.split_heads(activations(attention.qkv.out_features))
     heads = AttentionInputs.of(q, k, v, None, False, None)
-    mlp = mlp_operator.rung_for(x, up.weight, down.weight).name
     return {
         "QKV": product(attention.qkv),
         "attention": choose(flash_attention.RUNGS, None, x.device, heads).name,
         "attention output": product(attention.output),
-        "MLP": f"{product(up)} + {product(down)}" if mlp == "two_gemms" else mlp,
+        "MLP": f"{product(up)} + {product(down)}",
         "LayerNorm": choose(norms.RUNGS, None, x.device, x).name,
         "logits": product(model.output),
     }

@@ -5,6 +5,9 @@ from operator import is_
 
 import torch
 from torch import nn
+from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
+
+from final.transformer.switch import BackendSwitch
 
 # The attributes whose values end up in a kernel's arguments, or decide which kernels run.
 SETTINGS = ("requested_backend", "eps", "num_heads", "p")
@@ -24,7 +27,7 @@ class Snapshot:
         # These views stay live. With a mark at their end, one member more or less shows too.
         self._views = [*(table.values() for table in tables if table), [_END]]
         self._members = list(chain.from_iterable(self._views))
-        self._hooks = [table for layer in layers for table in _hooks_of(layer)]
+        self._hooks = _hook_tables(layers)
         self._owners = [vars(module) for module in modules for _ in _settings_of(module)]
         self._names = [name for module in modules for name in _settings_of(module)]
         self._weights = list(model.parameters())
@@ -44,21 +47,28 @@ class Snapshot:
         return [
             *map(dict.get, self._owners, self._names),
             *map(torch.Tensor.data_ptr, self._weights),
+            *map(torch.Tensor.numel, self._weights),
             *map(torch.Tensor.is_contiguous, self._matrices),
         ]
 
 
 def needs_python(model: nn.Module) -> bool:
-    """Whether a replay would lose something: a layer's hook, or a dropout that is switched on."""
+    """Whether a replay could lose something: a hook, a live dropout, or a layer of the user's."""
     _, *layers = model.modules()
-    return any(
-        any(_hooks_of(layer)) or (isinstance(layer, nn.Dropout) and layer.training and layer.p > 0)
+    return any(_hook_tables(layers)) or any(
+        not (isinstance(layer, BackendSwitch) or _is_pytorchs(layer))
+        or (isinstance(layer, nn.Dropout) and layer.training and layer.p > 0)
         for layer in layers
     )
 
 
-def _hooks_of(layer: nn.Module) -> tuple[object, object]:
-    return layer._forward_pre_hooks, layer._forward_hooks
+def _is_pytorchs(layer: nn.Module) -> bool:
+    return type(layer).__module__.startswith("torch.nn.modules.")
+
+
+def _hook_tables(layers: list[nn.Module]) -> list[object]:
+    own = (table for layer in layers for table in (layer._forward_pre_hooks, layer._forward_hooks))
+    return [_global_forward_pre_hooks, _global_forward_hooks, *own]
 
 
 def _settings_of(module: nn.Module) -> list[str]:

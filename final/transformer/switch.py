@@ -1,6 +1,7 @@
 """The choice, made by every optimized layer, between its kernels and its PyTorch parent."""
 
 import itertools
+from typing import ClassVar, NoReturn
 
 import torch
 from torch import nn
@@ -13,10 +14,12 @@ class BackendSwitch(nn.Module):
     """A layer with a `backend`.
 
     "auto" runs the kernels on a GPU, and PyTorch wherever they cannot serve: on the CPU, when
-    gradients are needed, under autocast and in FP64. "cuda" and "emulator" never fall back, so a
-    backward pass through them is an error.
+    gradients are needed, under autocast, in FP64, and around a layer that has been altered. "cuda"
+    and "emulator" never fall back, so a backward pass or an altered layer is then an error.
     """
 
+    # The layers whose weights the kernels read, and whose `forward` they therefore never call.
+    bypassed: ClassVar[dict[str, type[nn.Module]]] = {}
     requested_backend: Backend = "auto"
 
     @property
@@ -35,8 +38,18 @@ class BackendSwitch(nn.Module):
         """Whether a call made here and now, on these inputs, would run the kernels."""
         if self.backend == "torch":
             return False
-        return self.requested_backend != "auto" or not (
-            self.needs_gradients(*inputs)
+        altered = self._altered_layer()
+        if self.requested_backend != "auto":
+            if altered:
+                raise ValueError(
+                    f"{type(self).__name__}.{altered} has been replaced, wrapped or given a hook, "
+                    "which the kernels would ignore. Merge it into a plain layer, or set backend "
+                    "to 'auto'."
+                )
+            return True
+        return not (
+            altered
+            or self.needs_gradients(*inputs)
             or torch.is_autocast_enabled("cuda")
             or self._first_weight().dtype not in FLOATS
         )
@@ -49,6 +62,19 @@ class BackendSwitch(nn.Module):
 
     def extra_repr(self) -> str:
         return f"backend={self.requested_backend!r}"
+
+    def _altered_layer(self) -> str | None:
+        for name, plain in self.bypassed.items():
+            layer = getattr(self, name)
+            if type(layer) is not plain or layer._forward_pre_hooks or layer._forward_hooks:
+                return name
+        return None
+
+    def _replicate_for_data_parallel(self) -> NoReturn:
+        raise RuntimeError(
+            "nn.DataParallel would share one model's graphs among its GPUs. Use "
+            "DistributedDataParallel, or a copy of the model on each GPU."
+        )
 
     def _first_weight(self) -> torch.Tensor:
         return next(self.parameters())

@@ -102,6 +102,7 @@ MOVES = {
     "new parameter": lambda m: setattr(m[0], "bias", nn.Parameter(m[0].bias + 1)),
     "new data": lambda m: setattr(m[0].weight, "data", m[0].weight + 1),
     "transposed data": lambda m: setattr(m[0].weight, "data", m[0].weight.T),
+    "shorter data": lambda m: setattr(m[0].bias, "data", m[0].bias[:1]),
     "no bias": lambda m: setattr(m[0], "bias", None),
     "assigned": lambda m: m.load_state_dict(copy.deepcopy(m.state_dict()), assign=True),
     "new layer": lambda m: m.__setitem__(2, nn.Sigmoid()),
@@ -117,14 +118,24 @@ def test_a_moved_weight_or_a_new_layer_retires_every_graph(graph_device, move):
     assert [cached.replays(rows) for rows in (3, 4, 3, 4)] == [False, False, True, True]
 
 
-def test_hooks_and_live_dropout_are_never_skipped(graph_device):
+@pytest.mark.parametrize("everywhere", [False, True])
+def test_hooks_and_live_dropout_are_never_skipped(graph_device, everywhere):
     cached = Cached(graph_device)
     cached.replays()
-    with cached.model[0].register_forward_hook(lambda *_: None):
+    on_all = nn.modules.module.register_module_forward_hook
+    on_one = cached.model[0].register_forward_hook
+    with (on_all if everywhere else on_one)(lambda *_: None):
         assert [cached.replays(), cached.replays()] == [False, False]
     assert [cached.replays(), cached.replays()] == [False, True]
     cached.model[1].train()
     assert [cached.replays(), cached.replays()] == [False, False]
+
+
+def test_a_layer_with_python_of_its_own_is_never_recorded(graph_device):
+    cached = Cached(graph_device)
+    cached.replays()
+    nn.utils.parametrizations.weight_norm(cached.model[0])
+    assert not any(cached.replays() for _ in range(3))
 
 
 def test_a_full_cache_admits_only_a_shape_that_comes_back(graph_device):

@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import prune
 
 from final.backends import home_device, require_backend
 from final.transformer import OptimizedTransformer
@@ -123,6 +124,52 @@ def test_a_named_backend_never_falls_back(device):
     ours.backend = "cuda" if device.type == "cuda" else "emulator"
     with pytest.raises(RuntimeError, match="forward-only"):
         ours(random_ids(device)).sum().backward()
+
+
+class Shifted(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) + x.mean(dim=-1, keepdim=True) + 1
+
+
+ALTERATIONS = {
+    "subclass": lambda layer: setattr(layer, "__class__", Shifted),
+    "pruned": lambda layer: prune.l1_unstructured(layer, "weight", 0.5),
+    "parametrized": nn.utils.parametrizations.weight_norm,
+    "hook": lambda layer: layer.register_forward_hook(lambda module, x, y: y.roll(1, -1)),
+}
+
+
+@pytest.mark.parametrize("alteration", ALTERATIONS)
+@pytest.mark.parametrize("name", ["blocks.0.attention.qkv", "blocks.1.mlp.up", "output"])
+@torch.no_grad()
+def test_an_altered_layer_is_never_ignored(device, name, alteration):
+    ours, ids = new_model(device, torch.float32), random_ids(device)
+    ours.backend = "auto"
+    before = ours(ids)
+    ALTERATIONS[alteration](ours.get_submodule(name))
+    for weight in ours.get_submodule(name).parameters():
+        weight.mul_(1.5)
+    results = [ours(ids), ours(ids)]
+    ours.backend = "torch"
+    torch.testing.assert_close(results, [ours(ids)] * 2, rtol=1e-3, atol=1e-3)
+    assert not torch.allclose(results[0], before, atol=1e-2)
+
+    ours.backend = "cuda" if device.type == "cuda" else "emulator"
+    with pytest.raises(ValueError, match=rf"\.{name.rpartition('.')[2]} has been replaced"):
+        ours(ids)
+
+
+def test_data_parallel_is_refused_by_name():
+    with pytest.raises(RuntimeError, match="DistributedDataParallel"):
+        OptimizedTransformer(**SMALL)._replicate_for_data_parallel()
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_on_a_gpu_that_is_not_the_current_one():
+    second = torch.device("cuda:1")
+    check_model(new_model(second), random_ids(second))
+    assert torch.cuda.current_device() == 0
 
 
 def test_backends_that_cannot_run_are_refused(monkeypatch):
