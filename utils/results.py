@@ -1,10 +1,12 @@
 """`results.json`: everything that one run measured, and where and when it did."""
 
 import dataclasses
+import functools
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from utils.files import write_atomically
 from utils.records import Record, Section, Target
@@ -99,5 +101,24 @@ def _section(fields: dict[str, Any]) -> Section:
 
 def _build(kind: Any, fields: dict[str, Any]) -> Any:
     """A dataclass from the fields that it knows. A later release may have added others."""
-    known = {field.name for field in dataclasses.fields(kind)}
-    return kind(**{name: value for name, value in fields.items() if name in known})
+    types = _field_types(kind)
+    known = {name: value for name, value in fields.items() if name in types}
+    for name, value in known.items():
+        if not _is_a(value, types[name]):
+            raise TypeError(f"a {kind.__name__.lower()}'s {name} cannot be {value!r:.60}")
+    return kind(**known)
+
+
+_field_types = functools.cache(get_type_hints)
+
+
+def _is_a(value: Any, hint: Any) -> bool:
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is UnionType:
+        return any(_is_a(value, part) for part in parts)
+    if origin is Literal:
+        return value in parts
+    if origin in (list, dict):
+        members = value.values() if isinstance(value, dict) else value
+        return isinstance(value, origin) and all(_is_a(member, parts[-1]) for member in members)
+    return hint is Any or isinstance(value, (int, float) if hint in (int, float) else hint)

@@ -51,6 +51,19 @@ def test_a_bad_file_is_named(tmp_path, content, complaint):
         load_results(tmp_path / "run.json")
 
 
+@pytest.mark.parametrize(
+    ("name", "value"), [("time_ms", "1"), ("role", "mine"), ("shape", {"n": "4"}), ("flops", None)]
+)
+def test_a_value_of_the_wrong_type_is_named(results, tmp_path, name, value):
+    path = tmp_path / "results.json"
+    save_results(results, path)
+    document = json.loads(path.read_text())
+    document["sections"][0]["records"][0][name] = value
+    path.write_text(json.dumps(document))
+    with pytest.raises(UnreadableResults, match=f"is damaged: a record's {name} cannot be"):
+        load_results(path)
+
+
 def test_a_failed_save_keeps_the_earlier_file(results, tmp_path):
     path = tmp_path / "results.json"
     save_results(results, path)
