@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from kernel_ladder import __version__
 from kernel_ladder.roots import own_root
-from kernel_ladder.starter.exercises import MANIFEST
+from kernel_ladder.starter.exercises import MANIFEST, other_release
 from kernel_ladder.starter.generate import write_starter
 
 
@@ -24,3 +25,8 @@ def init(
         typer.echo(f"{directory} is a starter already. Put back: {', '.join(written)}")
     else:
         typer.echo(f"{directory} is a starter already, and lacks nothing. Nothing was changed.")
+    if written and (release := other_release((directory / MANIFEST).read_bytes())):
+        typer.echo(
+            f"Those files are from release {__version__} and the starter from {release}, so they "
+            f"may not fit together. If not, delete them and run release {release}'s `ladder init`."
+        )

@@ -8,7 +8,7 @@ import typer
 
 from kernel_ladder.errors import CourseError
 from kernel_ladder.roots import course_root
-from kernel_ladder.starter.exercises import exercises_of, is_starter
+from kernel_ladder.starter.exercises import MANIFEST, exercises_of, is_starter
 from utils.files import replacing
 
 
@@ -27,7 +27,7 @@ def submit(
         replacing(out) as partial,
         zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
     ):
-        for file in files:
+        for file in (MANIFEST, *files):  # the manifest tells the grader the starter's release
             archive.write(root / file, file)
     written = [exercise.name for exercise in exercises if not exercise.placeholder(root)]
     typer.echo(f"Wrote {out}, with {len(written)} of {len(exercises)} exercises written.")
@@ -35,4 +35,4 @@ def submit(
         typer.echo(f"They are: {', '.join(written)}")
     if missing := sorted({file for e in exercises for file in e.files} - set(files)):
         typer.echo(f"Missing, and so not handed in: {', '.join(missing)}")
-    typer.echo("Only the exercises' own files are in it. No other file of yours is graded.")
+    typer.echo("Only the exercises' own files are handed in. No other file of yours is graded.")

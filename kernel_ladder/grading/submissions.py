@@ -1,6 +1,6 @@
 """Finds the editable files in a folder or a zip, however a student has packed them.
 
-Nothing is ever unpacked to disk, and no other file of a submission is read.
+Nothing is ever unpacked to disk, and of a submission's other files only the manifest is read.
 """
 
 import codecs
@@ -18,6 +18,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from kernel_ladder import __version__
+from kernel_ladder.starter.exercises import MANIFEST, other_release
 
 MAX_UNPACKED_BYTES = 200 * 2**20
 MAX_SOURCE_BYTES = 2**20
@@ -84,6 +87,11 @@ def read_submission(
             matches = _match(listing, starter, editable)
         for target, candidates in matches.items():
             _take(submission, target, {file: listing[file] for file in candidates}, starter[target])
+        manifest = next((read for file, read in listing.items() if file.name == MANIFEST), None)
+        if manifest and (release := other_release(manifest())):
+            submission.notes.append(
+                f"It was written in a starter of release {release}, and graded with {__version__}."
+            )
     except Refused as refusal:
         return Submission(name, path, refusal=str(refusal))
     except _DAMAGE as error:

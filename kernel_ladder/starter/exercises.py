@@ -1,5 +1,6 @@
 """Which exercises a course has, in the syllabus's order, and which files each lives in."""
 
+import contextlib
 import difflib
 import json
 import re
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from kernel_ladder import __version__
 from kernel_ladder.errors import CourseError
 from kernel_ladder.starter.contents import course_folders, files_under
 from kernel_ladder.starter.regions import SOURCE_SUFFIXES, find_regions
@@ -61,7 +63,17 @@ def exercises_of(root: Path) -> list[Exercise]:
 
 def manifest_text(exercises: Iterable[Exercise]) -> str:
     listed = {exercise.name: exercise.files for exercise in exercises}
-    return json.dumps({"format": _FORMAT, "exercises": listed}, indent=2) + "\n"
+    manifest = {"format": _FORMAT, "release": __version__, "exercises": listed}
+    return json.dumps(manifest, indent=2) + "\n"
+
+
+def other_release(manifest: bytes) -> str | None:
+    """The release that wrote this manifest, if it names one and that is not this one."""
+    with contextlib.suppress(ValueError, RecursionError):
+        match json.loads(manifest):
+            case {"release": str(release)} if re.fullmatch(r"[\w.+-]{1,32}", release):
+                return release if release != __version__ else None
+    return None
 
 
 def _read_manifest(path: Path) -> list[Exercise]:

@@ -6,6 +6,7 @@ from kernel_ladder.errors import CourseError
 from kernel_ladder.starter.contents import course_folders, starter_files
 from kernel_ladder.starter.exercises import MANIFEST, exercises_of, is_starter, manifest_text
 from kernel_ladder.starter.regions import SOURCE_SUFFIXES, find_regions, without_solutions
+from utils.files import write_atomically
 
 Files = dict[str, bytes]  # by their path from the course's root
 
@@ -30,7 +31,8 @@ def write_starter(root: Path, target: Path) -> list[str]:
     missing = {
         name: data for name, data in starter_of(root).items() if not (target / name).exists()
     }
-    write_files(missing, target)
+    for name, data in missing.items():  # a half-written file would pass for the student's own
+        write_atomically(target / name, data)
     return list(missing)
 
 

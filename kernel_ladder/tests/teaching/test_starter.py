@@ -1,5 +1,6 @@
 """The starter of the real course, and a student's first hour in it."""
 
+import json
 import posixpath
 import re
 import zipfile
@@ -92,6 +93,16 @@ def test_init_again_puts_back_a_lost_file_and_keeps_the_students_work(tmp_path):
     assert (tmp_path / VECTOR_ADD).read_text() == "mine"
 
 
+def test_init_says_when_it_puts_back_another_releases_files(tmp_path, ladder):
+    write_starter(ROOT, tmp_path)
+    manifest = tmp_path / "exercises.json"
+    (tmp_path / VECTOR_ADD).unlink()
+    assert "may not fit" not in ladder("init", tmp_path)
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"release": "0.0.9"}))
+    (tmp_path / VECTOR_ADD).unlink()
+    assert "the starter from 0.0.9, so they may not fit" in ladder("init", tmp_path)
+
+
 def test_init_refuses_a_folder_that_is_in_use(tmp_path):
     (tmp_path / "thesis.tex").touch()
     with pytest.raises(CourseError, match="is not empty"):
@@ -177,7 +188,7 @@ def test_a_students_first_kernel(tmp_path, ladder, solution):
     (folder / "grid_stride.cu").unlink()
     assert "not handed in: phase2_naive/grid_stride.cu" in ladder("submit", "--out=b.zip", cwd=home)
     with zipfile.ZipFile(home / "submission.zip") as archive:
-        assert set(archive.namelist()) == {file for e in EXERCISES for file in e.files}
+        assert set(archive.namelist()) == {"exercises.json"}.union(*(e.files for e in EXERCISES))
         assert b"a[i] - b[i]" in archive.read(VECTOR_ADD)
 
 

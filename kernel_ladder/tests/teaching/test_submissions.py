@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from kernel_ladder import __version__
 from kernel_ladder.grading import submissions
 from kernel_ladder.grading.submissions import read_submission, unique_names
 
@@ -139,3 +140,18 @@ def test_a_later_submission_never_takes_an_earlier_ones_name(tmp_path):
 def test_a_file_that_is_missing_is_told_from_one_that_is_untouched(hand_in):
     submission = hand_in({ADD: b"mine", NAIVE: b"todo\n", "final/snn/naive (1).cu": b"mine"})
     assert submission.missing == {CONV}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "noted"),
+    [
+        ('{"release": "0.0.9"}', True),
+        (f'{{"release": "{__version__}"}}', False),
+        ("{}", False),
+        ("<<<", False),
+    ],
+)
+def test_a_starter_of_another_release_is_noted_and_graded(hand_in, manifest, noted):
+    submission = hand_in({ADD: b"mine\n", "exercises.json": manifest.encode()})
+    assert submission.files == {ADD: "mine\n"}
+    assert ["release 0.0.9" in note for note in submission.notes] == [True] * noted
