@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from utils.build import nvcc
-from utils.build.cache import cached_build
+from utils.build.cache import cached_build, tool_version
 from utils.build.errors import BuildError, LaunchError, NotWrittenYet, ToolchainError
 from utils.build.launcher import Launcher
 from utils.cards import CARDS
@@ -246,14 +246,31 @@ class TestToolchain:
         with pytest.raises(ToolchainError, match="pip install"):
             nvcc.find_nvcc()
 
-    def test_a_gcc_that_is_too_new(self, source, tmp_path, monkeypatch):
-        (tmp_path / "bin").mkdir()
+    @pytest.fixture
+    def fake_nvcc(self, tmp_path, monkeypatch):
+        """Installs an nvcc that answers --version, and otherwise runs a line of shell."""
         fake = tmp_path / "bin" / "nvcc"
-        fake.write_text(
-            '#!/bin/sh\n[ "$1" = --version ] && exit\necho "unsupported GNU version!"; exit 1'
-        )
-        os.chmod(fake, 0o755)
+        fake.parent.mkdir()
         monkeypatch.setenv("CUDA_HOME", str(tmp_path))
         monkeypatch.setenv("NVCC_CCBIN", "true")
+        monkeypatch.setenv("LADDER_CACHE", str(tmp_path / "cache"))
+
+        def install(line, version="13.0"):
+            fake.write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo {version} && exit\n{line}')
+            fake.chmod(0o755)
+            tool_version.cache_clear()
+
+        return install
+
+    def test_a_gcc_that_is_too_new(self, source, fake_nvcc):
+        fake_nvcc('echo "unsupported GNU version!"; exit 1')
         with pytest.raises(ToolchainError, match=r"too new.*NVCC_CCBIN"):
             nvcc.build(source, CARDS["t4"])
+
+    def test_another_card_or_nvcc_gets_a_fresh_build(self, source, fake_nvcc):
+        writes_its_output = 'for last; do :; done; touch "$last"'
+        fake_nvcc(writes_its_output)
+        built = [nvcc.build(source, CARDS[card]) for card in ("t4", "t4", "a100")]
+        fake_nvcc(writes_its_output, version="13.1")
+        built.append(nvcc.build(source, CARDS["t4"]))
+        assert built[0] == built[1] and len(set(built)) == 3

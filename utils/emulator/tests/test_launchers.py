@@ -11,7 +11,7 @@ import torch
 from utils.build.errors import LaunchError
 from utils.build.launcher import Launcher
 from utils.cards import KIB, acting_as
-from utils.emulator import KernelFault, TooLarge
+from utils.emulator import KernelFault, TooLarge, build
 
 pytestmark = pytest.mark.emulator
 
@@ -122,3 +122,13 @@ def test_python_threads_take_turns(monkeypatch):
         monkeypatch.setenv("LADDER_EMULATOR_SECONDS", "0.5")
         with pytest.raises(KernelFault, match="endless"):
             pool.submit(run, FOR_EVER).result()
+
+
+def test_another_compiler_gets_a_fresh_build(tmp_path, monkeypatch):
+    monkeypatch.setenv("LADDER_CACHE", str(tmp_path))
+    monkeypatch.setattr(
+        build, "run_compiler", lambda command: command[command.index("-o") + 1].touch()
+    )
+    versions = "g++ 12", "g++ 12", "g++ 13"
+    built = [build.build_runtime(build.Compiler("g++", version)) for version in versions]
+    assert built[0] == built[1] != built[2]
