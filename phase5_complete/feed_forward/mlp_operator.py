@@ -66,13 +66,6 @@ RUNGS: tuple[Rung[Mlp], ...] = (
 )
 
 
-def rung_for(
-    x: torch.Tensor, w1: torch.Tensor, w2: torch.Tensor, name: str | None = None
-) -> Rung[Mlp]:
-    """The rung that `mlp` runs on these arguments."""
-    return choose(RUNGS, name, x.device, x, w1, w2)
-
-
 def mlp(
     x: torch.Tensor,
     w1: torch.Tensor,
@@ -99,4 +92,4 @@ def _fake(
 def _mlp(
     x: torch.Tensor, w1: torch.Tensor, b1: Bias, w2: torch.Tensor, b2: Bias, rung: str | None
 ) -> torch.Tensor:
-    return rung_for(x, w1, w2, rung).run(x, w1, b1, w2, b2)
+    return choose(RUNGS, rung, x.device, x, w1, w2).run(x, w1, b1, w2, b2)
