@@ -49,7 +49,7 @@ _KERNEL_FLAGS = [
     "-fno-math-errno",
     "-fno-threadsafe-statics",
     "-fno-sized-deallocation",
-    "-fsanitize=thread,alignment,shift-exponent,integer-divide-by-zero",
+    "-fsanitize=thread,alignment,shift-exponent,integer-divide-by-zero,return",
     "-fno-sanitize-recover=integer-divide-by-zero",
 ]
 # Both sets keep one hook call for each access in the source, at its full width, so that the two
@@ -67,6 +67,9 @@ _GCC_FLAGS = [
     "--param=tsan-instrument-func-entry-exit=0",
     "--param=tsan-distinguish-volatile=1",
 ]
+# A float that was given no value is then -1.7e38, and not what the thread before left. clang's
+# pattern is the NaN of an output that was never written, and would be mistaken for it.
+_POISON_LOCALS = "-ftrivial-auto-var-init=pattern"
 _CLANG_FLAGS = [
     "-O0",
     "-fsanitize=array-bounds",
@@ -107,6 +110,13 @@ class Compiler:
     def is_clang(self) -> bool:
         return "clang" in self.version
 
+    @property
+    def own_flags(self) -> list[str]:
+        if self.is_clang:
+            return _CLANG_FLAGS
+        major = re.search(r"\) (\d+)\.", self.version)
+        return _GCC_FLAGS + ([_POISON_LOCALS] if major and int(major[1]) >= 12 else [])
+
 
 def find_compiler() -> Compiler:
     """$CXX, or else the first of g++ and clang++ that is installed."""
@@ -142,7 +152,7 @@ def build_runtime(compiler: Compiler) -> Path:
 
 
 def build_kernels(source: Path, compiler: Compiler, runtime: Path, card: Card) -> Path:
-    flags = [*_COMMON_FLAGS, *_KERNEL_FLAGS, *(_CLANG_FLAGS if compiler.is_clang else _GCC_FLAGS)]
+    flags = [*_COMMON_FLAGS, *_KERNEL_FLAGS, *compiler.own_flags]
     flags.append(f"-DLADDER_ARCH={min(card.capability, AMPERE)}")
     flags.append(f"-DLADDER_SHARED_LIMIT={card.shared_memory}")
     search = [f"-I{INCLUDE}", f"-I{CUDA_HEADERS}", "-include", str(INCLUDE / "cuda_runtime.h")]

@@ -181,6 +181,10 @@ __global__ void wide_shift(float* data) {
   data[0] = (1u << threadIdx.x) - 1;  // FAULT wide_shift: arithmetic
 }
 
+__device__ float doubled(float x) { x *= 2; }  // FAULT missing_return: uninitialized
+
+__global__ void missing_return(float* data) { data[threadIdx.x] = doubled(data[threadIdx.x]); }
+
 // ---- Bugs in host code ----
 
 __global__ void __launch_bounds__(256) fill(float* data) {
@@ -321,6 +325,7 @@ const struct {
     KERNEL(failed_assertion),
     KERNEL(division_by_zero),
     KERNEL(wide_shift),
+    KERNEL(missing_return),
     HOST(host_pointer),
     HOST(use_after_free),
     HOST(wrong_free),

@@ -194,4 +194,8 @@ EXPORT void __ubsan_handle_divrem_overflow_abort() {
   fail("arithmetic", {running, CALLER}, "an integer is divided by zero");
 }
 
+EXPORT void __ubsan_handle_missing_return() {
+  fail("uninitialized", {running, CALLER}, "this function ends without returning a value");
+}
+
 }  // namespace cuda_emulator

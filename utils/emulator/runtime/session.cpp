@@ -49,6 +49,15 @@ Address interrupted_code(void* context) {
 #endif
 }
 
+// clang calls the hooks through the linker's stubs, which have no line. On x86 a stub is one
+// indirect jump, with or without a landing pad and a prefix.
+bool is_in_stub(Address code) {
+  const auto starts_with = [&](const char* bytes) {
+    return strncmp(reinterpret_cast<const char*>(code - 1), bytes, strlen(bytes)) == 0;
+  };
+  return starts_with("\xff\x25") || starts_with("\xf2\xff\x25") || starts_with("\xf3\x0f\x1e\xfa");
+}
+
 double cpu_seconds() {
   timespec time;
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
@@ -66,7 +75,7 @@ void on_tick(int signal, siginfo_t*, void* context) {
   const bool is_timed = running || torch_stream;  // a program's main() may take as long as it likes
   const bool overdue = is_timed && seconds_used - block_started > settings.block_seconds;
   const Address code = interrupted_code(context);
-  if (!(overdue || interrupted) || !library_offset(code)) return;
+  if (!(overdue || interrupted) || !library_offset(code) || is_in_stub(code)) return;
   if (interrupted) fail("interrupted", {}, "interrupted");
   fail("endless", {running, code}, "%s has run for %.2g s, and is still here",
        running ? "the block" : "the launcher", settings.block_seconds);

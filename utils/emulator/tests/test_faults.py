@@ -47,6 +47,11 @@ def test_fault_is_found_at_its_line(fault_of, name, monkeypatch):
     assert f"faults.cu:{fault.line}" in str(fault)
 
 
+def test_an_endless_loop_is_found_wherever_the_timer_strikes(fault_of, monkeypatch):
+    monkeypatch.setenv("LADDER_EMULATOR_SECONDS", "0.1")
+    assert {fault_of("endless_loop").line for _ in range(30)} == {PLANTED["endless_loop"][1]}
+
+
 def test_every_bug_has_a_marked_line(compiler, capfd):
     assert load(SOURCE, compiler).run_main([], CARDS["t4"]) == 0
     assert set(capfd.readouterr().out.split()) == set(PLANTED)

@@ -132,3 +132,16 @@ def test_another_compiler_gets_a_fresh_build(tmp_path, monkeypatch):
     versions = "g++ 12", "g++ 12", "g++ 13"
     built = [build.build_runtime(build.Compiler("g++", version)) for version in versions]
     assert built[0] == built[1] != built[2]
+
+
+def test_a_local_with_no_value_does_not_pass_for_zero(tmp_path):
+    if build._POISON_LOCALS not in build.find_compiler().own_flags:
+        pytest.skip("needs g++ 12 or later")
+    (tmp_path / "total.cu").write_text("""
+#include <ladder/bind.cuh>
+__global__ void total_kernel(float* x) { float sum; sum += x[0]; x[0] = sum; }
+void total(float* x, cudaStream_t stream) { total_kernel<<<1, 1, 0, stream>>>(x); }
+LADDER_BIND(total)""")
+    x = torch.ones(1)
+    Launcher(tmp_path / "total.cu")(x)
+    assert x.item() < -1e38

@@ -124,7 +124,7 @@ def test_a_loop_that_touches_no_memory_is_stopped(compiler, tmp_path, monkeypatc
 
 def test_a_tiled_matmul_is_right_and_loads_a_sixteenth():
     with emulator.counting() as launches:
-        assert emulator.load(PROGRAM.with_name("matmul.cu")).run_main(["64"], T4) == 0
+        assert emulator.load(PROGRAM.parents[1] / "examples/matmul.cu").run_main(["64"], T4) == 0
     assert launches[0].global_load_bytes == 2 * 64**3 * 4 // 16
 
 
