@@ -55,7 +55,10 @@ def test_three_blocks_share_a_long_vector():
     with emulator.counting() as launches:
         check(add_with_three_blocks, torch.add, torch.randn(count), torch.randn(count))
     assert [launch.grid for launch in launches] == [(3, 1, 1)], "Launch `blocks` blocks, once."
-    assert launches[0].global_store_bytes == 4 * count, "Store each element exactly once."
+    if (times := launches[0].global_store_bytes / (4 * count)) != 1:
+        pytest.fail(
+            f"Each element is stored {times:.1f} times. Stride by the whole grid's threads."
+        )
     assert launches[0].global_store_sectors <= count / 4, "The stores do not coalesce."
 
 

@@ -5,6 +5,7 @@ import torch
 TILE_MULTIPLE = 8  # every usual tile size is a multiple of this
 WARP_SIZE = 32
 EXPLAINED = 0.05  # a cause must account for all but this share of the error
+ABSURD = 1e30  # the emulator starts a local float at -1.7e38
 
 
 def describe_mismatch(
@@ -31,10 +32,12 @@ def _cause_from_values(
         return "the wrong elements were never written. Check the grid, and the guard on the store."
     if not result.isfinite().all():
         return (
-            "NaN or inf comes from a sum that did not start at zero, or from a softmax: exp() "
-            "overflowed or left 0 / 0 (subtract the maximum first, and start that at -inf), or a "
-            "masked row gave (-inf) - (-inf)."
+            "NaN or inf comes from a sum that did not start at zero, from a tile that is not "
+            "__shared__, or from a softmax: exp() overflowed or left 0 / 0 (subtract the maximum "
+            "first, and start that at -inf), or a masked row gave (-inf) - (-inf)."
         )
+    if result.abs().max().item() > ABSURD > exact.abs().max().item():
+        return "a variable was given no starting value. Does each sum start at zero?"
     if not result[wrong].any():
         return (
             "the wrong elements are all zero, so their sums were never added up, "
@@ -45,7 +48,9 @@ def _cause_from_values(
 
 def _cause_from_likeness(result: torch.Tensor, exact: torch.Tensor) -> str | None:
     def explains(guess: torch.Tensor) -> bool:
-        return bool((result - guess).norm() < EXPLAINED * (result - exact).norm())
+        # Any result near zero is close to a tiny multiple of the right one, so its size counts too.
+        to_explain = torch.minimum((result - exact).norm(), result.norm())
+        return bool((result - guess).norm() < EXPLAINED * to_explain)
 
     factor = (result * exact).sum() / exact.square().sum()
     if explains(factor * exact):
@@ -73,7 +78,10 @@ def _cause_from_positions(wrong: torch.Tensor) -> str | None:
             continue
         where = f"along axis {axis}, only indices {first} to {size - 1} are wrong"
         if first % TILE_MULTIPLE == 0 and 2 * first <= size:
-            return f"{where}: the work stops early. Check the grid's size, and each loop's bounds."
+            return (
+                f"{where}: the work stops early, or a sum does not start at zero. "
+                "Check the grid's size, and each loop's bounds."
+            )
         if first % TILE_MULTIPLE == 0:
             return f"{where}: the last tile. Round the grid up, and check the bounds of the tail."
         if first == 1:

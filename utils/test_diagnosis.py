@@ -57,3 +57,11 @@ def test_one_stray_element_is_located_and_no_cause_is_made_up():
     first, second = message_for(stray).splitlines()
     assert first == "1 of 1083 elements are wrong, in shape [3, 19, 19]."
     assert second.startswith("The worst is at [2, 5, 7]: got 99, expected ")
+
+
+def test_a_sum_with_no_starting_value_is_named():
+    assert "no starting value" in message_for(lambda right: right - 1.7e38)
+
+
+def test_small_noise_is_no_wrong_scale():
+    assert "Likely cause" not in message_for(lambda right: 1e-3 * torch.randn_like(right))
