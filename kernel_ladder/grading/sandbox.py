@@ -52,7 +52,8 @@ class Sandbox:
             "seed": seed,
             "lanes": lanes,
         }
-        command = [sys.executable, "-m", "kernel_ladder.grading.worker"]
+        # Python keeps the ".." that it was started through, and the sandbox lacks that folder.
+        command = [os.path.abspath(sys.executable), "-m", "kernel_ladder.grading.worker"]
         with tempfile.TemporaryDirectory(prefix="ladder-", ignore_cleanup_errors=True) as scratch:
             if self.isolated:
                 command = [*self._bubblewrap(), *command]

@@ -127,7 +127,8 @@ def test_the_gradescope_zip_grades_by_itself(tmp_path, ladder, solution):
         archive.extractall(tmp_path / "source")
     # Nothing is downloaded: the installers do nothing, and this Python stands in for the new one.
     stand_ins = dict.fromkeys(["bin/apt-get", "bin/python3", "source/venv/bin/pip"], "")
-    stand_ins["source/venv/bin/python"] = f'exec "{sys.executable}" "$@"'
+    python = os.path.relpath(sys.executable, tmp_path / "source/course")  # as the script starts it
+    stand_ins["source/venv/bin/python"] = f'exec "{python}" "$@"'
     hand_in(tmp_path, {name: f"#!/bin/sh\n{body}\n" for name, body in stand_ins.items()})
     for name in stand_ins:
         (tmp_path / name).chmod(0o755)
