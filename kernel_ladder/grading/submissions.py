@@ -83,10 +83,12 @@ def read_submission(
         matches = _match(listing, starter, editable)
         zips = [file for file in listing if file.suffix.lower() == ".zip"]
         if not matches and path.is_dir() and len(zips) == 1:  # as learning platforms hand them on
-            listing = _list_zip(path / zips[0])
+            listing = _list_zip(path / zips.pop())
             matches = _match(listing, starter, editable)
         for target, candidates in matches.items():
             _take(submission, target, {file: listing[file] for file in candidates}, starter[target])
+        if zips and not submission.files:
+            submission.notes.append(f"No work of its own was found, and {zips[0]} was not opened.")
         manifest = next((read for file, read in listing.items() if file.name == MANIFEST), None)
         if manifest and (release := other_release(manifest())):
             submission.notes.append(

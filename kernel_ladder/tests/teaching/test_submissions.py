@@ -83,6 +83,12 @@ def test_a_windows_zip_inside_a_folder(tmp_path):
     assert read(tmp_path).files == {ADD: "mine"}
 
 
+def test_a_zip_beside_an_untouched_starter_is_named(tmp_path):
+    zipped(tmp_path / "submission.zip", {ADD: b"mine"})
+    (tmp_path / "add.cu").write_bytes(STARTER[ADD])
+    assert "submission.zip was not opened" in read(tmp_path).notes[0]
+
+
 def test_links_are_not_followed(tmp_path):
     (tmp_path / "answers").mkdir()
     (tmp_path / "answers/add.cu").write_text("the answer")
