@@ -1,6 +1,7 @@
 """Executes `report.ipynb` on a results file, and exports it as one page without its code."""
 
 import importlib.util
+import logging
 import os
 import tempfile
 from pathlib import Path
@@ -55,6 +56,9 @@ def _execute(results: Path, earlier: Path | None) -> Any:
             with client.setup_kernel(env=environment, cwd=scratch, cleanup_kc=True):
                 for index, cell in enumerate(notebook.cells):
                     client.execute_cell(cell, index)
+        except KeyboardInterrupt:
+            logging.getLogger("asyncio").disabled = True  # or it reports the abandoned cell
+            raise
         finally:
             if manager.has_kernel:  # It was interrupted as it started.
                 run_sync(manager.shutdown_kernel)(now=True)

@@ -24,6 +24,15 @@ from kernel_ladder.starter.exercises import (
 from kernel_ladder.starter.progress import extra_credit, next_up, remember, standings
 from utils.testing.scores import Score, parse_cases, points_text, tally
 
+# `python -m pytest`, but quiet about a Ctrl-C that comes before pytest is ready for one.
+_PYTEST = """
+try:
+    import pytest
+    raise SystemExit(pytest.console_main())
+except KeyboardInterrupt:
+    raise SystemExit(130)
+"""
+
 
 def check(
     what: Annotated[
@@ -74,7 +83,7 @@ def _run_pytest(root: Path, arguments: list[str]) -> tuple[int, list[Score]]:
     with tempfile.TemporaryDirectory() as scratch:
         cases = Path(scratch, "cases.jsonl")
         cases.touch()
-        command = [sys.executable, "-m", "pytest", *arguments, *quiet, f"--cases-file={cases}"]
+        command = [sys.executable, "-c", _PYTEST, *arguments, *quiet, f"--cases-file={cases}"]
         environment = os.environ | {"HYPOTHESIS_STORAGE_DIRECTORY": scratch}
         command += ["-p", "no:cacheprovider", "--continue-on-collection-errors"]
         exit_code = subprocess.run(command, cwd=root, env=environment).returncode
