@@ -72,8 +72,11 @@ def error_from(report: Report, library: Path) -> BaseException:
     block, thread = (
         (report.block.index(), report.thread.index()) if report.has_thread else (None, None)
     )
-    # An instruction may have no line, as in an empty loop. Then the kernel's first will have to do.
-    lines = source_lines(library, report.code) or source_lines(library, report.kernel_code)
+    # The timer may strike an instruction that has no line, and then one just after it will do.
+    # Failing that, as in an empty loop, the kernel's first will have to.
+    nearby = range(0, 32, 8) if kind == "endless" and report.code else [0]
+    addresses = (*(report.code + step for step in nearby), report.kernel_code)
+    lines = next(filter(None, (source_lines(library, address) for address in addresses)), [])
     who = f"kernel {kernel}" if kernel else "host code"
     if report.has_thread:
         who += f", block {block}, thread {thread}"
