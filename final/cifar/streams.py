@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 
 import torch
 
+from utils.garbage import collector_paused
+
 
 class Replayed:
     """Runs `work` for real the first time and captures it; after that, replays the graph.
@@ -30,7 +32,10 @@ class Replayed:
             stream.synchronize()
             graph = torch.cuda.CUDAGraph()
             # Thread-local, since NCCL's watchdog thread makes calls that a capture would refuse.
-            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            with (
+                collector_paused(),
+                torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"),
+            ):
                 work()
             self._graph = graph
 

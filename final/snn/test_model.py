@@ -21,6 +21,7 @@ from final.snn.weights import SHIPPED_WEIGHTS, load_weights
 from utils import emulator
 from utils.cards import CARDS, acting_as
 from utils.data import FASHION_MNIST, open_split
+from utils.garbage import collector_paused
 from utils.tensors import poisoned_outputs
 from utils.testing.properties import LAYOUT, for_all, laid_out
 
@@ -192,7 +193,7 @@ def test_a_callers_graph_replays_on_new_pixels(make, device):
     static = torch.zeros_like(pixels, device=device)
     model.predict(static)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with collector_paused(), torch.cuda.graph(graph):
         classes = model.predict(static)
     static.copy_(pixels)
     graph.replay()

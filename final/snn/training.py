@@ -18,6 +18,7 @@ from final.snn.weights import save_weights
 from utils.cards import card_of
 from utils.data import DataError
 from utils.files import write_atomically
+from utils.garbage import collector_paused
 from utils.precision import tf32
 
 CHECKPOINT, SUMMARY = "checkpoint.pt", "training.json"
@@ -229,7 +230,7 @@ class _Graphed:
                 loss = self.step(self.pixels, self.labels)
             stream.synchronize()
             self.graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self.graph, stream=stream):
+            with collector_paused(), torch.cuda.graph(self.graph, stream=stream):
                 self.loss = self.step(self.pixels, self.labels)
             return loss
         self.pixels.copy_(pixels)

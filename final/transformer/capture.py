@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
+from utils.garbage import collector_paused
+
 
 @contextlib.contextmanager
 def recording(device: torch.device | None = None) -> Iterator[torch.cuda.CUDAGraph]:
@@ -17,7 +19,7 @@ def recording(device: torch.device | None = None) -> Iterator[torch.cuda.CUDAGra
     capture = torch.cuda.graph(
         graph, stream=torch.cuda.Stream(device), capture_error_mode="thread_local"
     )
-    with torch.cuda.device(device), capture:
+    with collector_paused(), torch.cuda.device(device), capture:
         yield graph
 
 

@@ -28,8 +28,10 @@ class Snapshot:
         self._views = [*(table.values() for table in tables if table), [_END]]
         self._members = list(chain.from_iterable(self._views))
         self._hooks = _hook_tables(layers)
-        self._owners = [vars(module) for module in modules for _ in _settings_of(module)]
-        self._names = [name for module in modules for name in _settings_of(module)]
+        # Not the model itself, which owns this: a cycle would keep it on the GPU after its `del`.
+        self._layers = layers
+        self._owners = [vars(layer) for layer in layers for _ in _settings_of(layer)]
+        self._names = [name for layer in layers for name in _settings_of(layer)]
         self._weights = list(model.parameters())
         self._matrices = [weight for weight in self._weights if weight.dim() > 1]
         # What is held cannot be freed, so no newcomer can take over its address.
@@ -45,6 +47,7 @@ class Snapshot:
 
     def _read(self) -> list[object]:
         return [
+            *map(type, self._layers),
             *map(dict.get, self._owners, self._names),
             *map(torch.Tensor.data_ptr, self._weights),
             *map(torch.Tensor.numel, self._weights),

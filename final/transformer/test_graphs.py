@@ -1,6 +1,7 @@
 """Capture and replay, on plain PyTorch operators: no kernel of ours is needed."""
 
 import copy
+import gc
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -106,6 +107,7 @@ MOVES = {
     "no bias": lambda m: setattr(m[0], "bias", None),
     "assigned": lambda m: m.load_state_dict(copy.deepcopy(m.state_dict()), assign=True),
     "new layer": lambda m: m.__setitem__(2, nn.Sigmoid()),
+    "new class": lambda m: setattr(m[2], "__class__", nn.Sigmoid),
     "one more layer": lambda m: m.append(nn.Tanh()),
 }
 
@@ -164,6 +166,25 @@ def test_threads_take_turns(graph_device):
     cached.replays()
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(torch.no_grad()(cached.replays), [3] * 100))
+
+
+@pytest.mark.gpu
+def test_a_graph_in_the_garbage_does_not_ruin_a_capture(device):
+    garbage = [captured_formula(random_pair(device))]
+    garbage.append(garbage)
+    holder = [garbage]
+    del garbage
+
+    def makes_the_collector_run(a, b):
+        holder.clear()
+        if gc.isenabled():
+            gc.collect()
+        return formula(a, b)
+
+    inputs = random_pair(device)
+    call = CapturedCall(makes_the_collector_run, inputs)
+    torch.testing.assert_close(call.replay(inputs), formula(*inputs))
+    assert gc.isenabled()
 
 
 def test_a_copy_starts_empty(graph_device):

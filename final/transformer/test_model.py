@@ -1,6 +1,8 @@
 """The whole model on the real kernels, against the baseline."""
 
 import copy
+import weakref
+from functools import partial
 
 import pytest
 import torch
@@ -13,6 +15,7 @@ from final.transformer.graphs import MAX_GRAPHS
 from phase1_baseline import Transformer
 from utils.build.errors import ToolchainError
 from utils.checking import compare
+from utils.garbage import collector_paused
 
 VOCABULARY, LENGTH = 56, 9
 SMALL = dict(vocab_size=VOCABULARY, hidden_size=64, num_layers=2, num_heads=2, ff_size=96)
@@ -214,6 +217,18 @@ def test_results_outlive_later_calls(device, vocabulary):
         check_logits(logits, ours, ids, mask, sizes)
 
 
+@torch.no_grad()
+def test_a_model_with_graphs_is_freed_at_once(graph_device):
+    ours, ids = new_model(graph_device), random_ids(graph_device)
+    ours(ids)
+    ours.graphs.capture(ours, ids, None, partial(ours._record, ids, None))
+    assert len(ours.graphs) == 1
+    watched = weakref.ref(ours)
+    with collector_paused():
+        del ours
+        assert watched() is None
+
+
 @pytest.mark.gpu
 def test_new_weights_take_effect(device):
     ours, ids = new_model(device), random_ids(device)
@@ -264,7 +279,7 @@ def test_a_side_stream_and_the_callers_own_graph(device):
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         check_model(ours, ids)
-    with torch.cuda.graph(graph, stream=side):
+    with collector_paused(), torch.cuda.graph(graph, stream=side):
         logits = ours(ids)
     ids.copy_(random_ids(device))
     graph.replay()

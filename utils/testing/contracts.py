@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from utils.checking import Operator
+from utils.garbage import collector_paused
 
 
 def skip_without_memory(device: torch.device, needed_bytes: float) -> None:
@@ -50,7 +51,7 @@ def check_graph_replay(operator: Operator, first: torch.Tensor, *others: Any) ->
     static = first.clone()
     stale = operator(static, *others)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with collector_paused(), torch.cuda.graph(graph):
         result = operator(static, *others)
     static.normal_()
     graph.replay()

@@ -12,6 +12,7 @@ from final.snn.rungs.fused import Fused
 from final.snn.rungs.resident import Classifier, Resident
 from final.snn.weights import Weights
 from utils.data.datasets import IMAGE_SHAPE
+from utils.garbage import collector_paused
 
 CHUNK_IMAGES = 5000  # smaller chunks hide more of the upload, but leave a large card half empty
 LANES = 2
@@ -30,7 +31,8 @@ class Lane:
         self.stream.wait_stream(torch.cuda.current_stream(device))  # for the weights
         with torch.cuda.stream(self.stream):
             self.pixels = torch.zeros_like(self.staging, device=device)
-        self.classes = self._capture(classify)
+        with collector_paused():
+            self.classes = self._capture(classify)
 
     def _capture(self, classify: ClassifyBatch) -> torch.Tensor:
         # BEGIN SOLUTION snn_pipeline: On this lane's stream, call `classify` once to build its
