@@ -23,8 +23,11 @@ class Snapshot:
 
     def __init__(self, model: nn.Module) -> None:
         _, *layers = modules = list(model.modules())
-        tables = [table for module in modules for table in (module._modules, module._parameters)]
-        # These views stay live. With a mark at their end, one member more or less shows too.
+        self._children = [module._modules for module in modules if module._modules]
+        self._recorded_children = [table.copy() for table in self._children]
+        # Tensors cannot be compared with ==, so these live views are compared by identity. With a
+        # mark at their end, one member more or less shows too.
+        tables = (module._parameters for module in modules)
         self._views = [*(table.values() for table in tables if table), [_END]]
         self._members = list(chain.from_iterable(self._views))
         self._hooks = _hook_tables(layers)
@@ -41,6 +44,7 @@ class Snapshot:
     def still_holds(self) -> bool:
         return (
             not any(self._hooks)
+            and self._children == self._recorded_children
             and all(map(is_, chain.from_iterable(self._views), self._members))
             and self._read() == self._recorded
         )
@@ -50,7 +54,7 @@ class Snapshot:
             *map(type, self._layers),
             *map(dict.get, self._owners, self._names),
             *map(torch.Tensor.data_ptr, self._weights),
-            *map(torch.Tensor.numel, self._weights),
+            *map(torch.Tensor.numel, self._matrices),
             *map(torch.Tensor.is_contiguous, self._matrices),
         ]
 
