@@ -31,15 +31,13 @@ def write_starter(root: Path, target: Path) -> list[str]:
     missing = {
         name: data for name, data in starter_of(root).items() if not (target / name).exists()
     }
-    for name, data in missing.items():  # a half-written file would pass for the student's own
-        write_atomically(target / name, data)
+    write_files(missing, target)
     return list(missing)
 
 
 def write_files(files: Files, target: Path) -> None:
     for name, data in files.items():
-        (target / name).parent.mkdir(parents=True, exist_ok=True)
-        (target / name).write_bytes(data)
+        write_atomically(target / name, data)  # half a file would pass for the student's own
 
 
 def _content(file: PurePosixPath, source: Path, may_hold_exercises: bool) -> bytes:
