@@ -1,8 +1,9 @@
 """The file from which an interrupted training goes on."""
 
 import contextlib
+import dataclasses
 import pickle
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,13 @@ def reading_checkpoint(path: Path, device: torch.device) -> Iterator[dict[str, A
         raise
     except (*_DAMAGE, pickle.UnpicklingError):
         raise unusable(path, "is not a checkpoint of this training") from None
+
+
+def require_same_recipe(path: Path, saved: Any, wanted: Any, but_for: Collection[str] = ()) -> None:
+    """`saved` and `wanted` are instances of one dataclass."""
+    for name, value in dataclasses.asdict(wanted).items():
+        if name not in but_for and getattr(saved, name) != value:
+            raise unusable(path, f"has {name} {getattr(saved, name)}, not {value}")
 
 
 def unusable(path: Path, why: str) -> DataError:

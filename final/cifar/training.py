@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 
 from final.backends import require_backend, resolve_backend
-from final.checkpoints import reading_checkpoint, save_checkpoint, unusable
+from final.checkpoints import reading_checkpoint, require_same_recipe, save_checkpoint, unusable
 from final.cifar import ranks
 from final.cifar.cudnn_engine import CudnnEngine
 from final.cifar.engine import Engine, Images, Recipe
@@ -136,9 +136,7 @@ class Trainer:
             recipe, fingerprint = Recipe(**saved["recipe"]), saved["data"]
             self.history = [Epoch(*epoch) for epoch in saved["history"]]
             self.engine.load(saved["state"])
-        for name, value in dataclasses.asdict(self.recipe).items():
-            if name != "epochs" and getattr(recipe, name) != value:
-                raise unusable(path, f"has {name} {getattr(recipe, name)}, not {value}")
+        require_same_recipe(path, recipe, self.recipe, but_for=["epochs"])
         if len(self.history) > self.recipe.epochs:
             raise unusable(path, f"is past epoch {self.recipe.epochs} already")
         if fingerprint != self._fingerprint:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from final.checkpoints import reading_checkpoint, save_checkpoint, unusable
+from final.checkpoints import reading_checkpoint, require_same_recipe, save_checkpoint, unusable
 from final.snn import reference
 from final.snn.surrogate import TrainableNet
 from final.snn.weights import save_weights
@@ -173,10 +173,7 @@ class Trainer:
     def _resume(self) -> None:
         path = self.out / CHECKPOINT
         with reading_checkpoint(path, self.device) as saved:
-            recipe = Recipe(**saved["recipe"])
-            for name, value in dataclasses.asdict(self.recipe).items():
-                if getattr(recipe, name) != value:
-                    raise unusable(path, f"has {name} {getattr(recipe, name)}, not {value}")
+            require_same_recipe(path, Recipe(**saved["recipe"]), self.recipe)
             if saved["data"] != self.fingerprint:
                 raise unusable(path, "was trained on other images")
             self.model.load_state_dict(saved["model"])
