@@ -45,9 +45,13 @@ class Results:
         return self.created.partition("T")[0]
 
     @property
+    def records(self) -> list[Record]:
+        return [record for section in self.sections for record in section.records]
+
+    @property
     def checked(self) -> int:
         """How many outputs were compared with FP64. One that failed left no record."""
-        return sum(each.error is not None for section in self.sections for each in section.records)
+        return sum(record.error is not None for record in self.records)
 
     def records_of(self, section: str) -> list[Record]:
         return [record for each in self.sections if each.name == section for record in each.records]

@@ -163,7 +163,6 @@ def errors(results: Results) -> Iterator[Block]:
 def method(results: Results) -> Iterator[Block]:
     if results.on_gpu:
         yield Heading("Method and machine")
-        records = (record for section in results.sections for record in section.records)
         yield Paragraph(
             "Each of our outputs is checked before it is timed. "
             "Operators are timed between CUDA events after warm-up, on random data, with the L2 "
@@ -173,7 +172,7 @@ def method(results: Results) -> Iterator[Block]:
             "process. A ratio over several cases is their geometric mean, and takes our fastest "
             "rung in each. "
             "A time is the median of repeated calls, "
-            f"and its spread is their interquartile range. {tf32_text(records)} "
+            f"and its spread is their interquartile range. {tf32_text(results.records)} "
             "A floor is a peer that does only part of the work, such as a plain copy."
         )
     else:

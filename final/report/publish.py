@@ -70,8 +70,7 @@ def _headlines(results: Results) -> list[Block]:
 
 
 def _technique_gains(results: Results) -> list[Block]:
-    records = (record for section in results.sections for record in section.records)
-    for steps in comparisons(record for record in records if record.operator == TECHNIQUES):
+    for steps in comparisons(each for each in results.records if each.operator == TECHNIQUES):
         times = [{name: milliseconds(r) for name, r in t.records.items()} for t in steps.trials]
         rows = [
             [after, *(ratio(ms[before] / ms[after]) for ms in times)]
