@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from torch.nn.grad import conv2d_input, conv2d_weight
 
 from final.cifar import cudnn, kernels
+from final.cifar.fork import Fork
 from final.cifar.parameters import NormParameters
-from final.cifar.streams import Fork
 from final.cifar.twin import NORM_EPSILON, NORM_MOMENTUM, SLOPE
 
 

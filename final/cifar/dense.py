@@ -4,7 +4,7 @@ import torch
 
 from final.cifar import kernels
 from final.cifar.blocks import Flow
-from final.cifar.streams import Fork
+from final.cifar.fork import Fork
 from final.cifar.twin import DROPOUT, SLOPE
 
 

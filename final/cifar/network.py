@@ -9,8 +9,8 @@ from final.cifar import cudnn, kernels
 from final.cifar.blocks import Block, CudnnTail, Flow, FusedTail
 from final.cifar.dense import Hidden, Linear
 from final.cifar.engine import Tensors
+from final.cifar.fork import Fork
 from final.cifar.parameters import FlatGroup, NormParameters, Part
-from final.cifar.streams import Fork
 from final.cifar.twin import CHANNELS, CLASSES, COLOURS, FEATURE_SIDE, HIDDEN, SIDE
 
 

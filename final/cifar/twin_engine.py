@@ -7,8 +7,8 @@ import torch.nn.functional as F
 
 from final.cifar import ranks
 from final.cifar.engine import ADAM_BETAS, ADAM_EPSILON, Images, Recipe, State, Tensors
-from final.cifar.streams import Replayed
 from final.cifar.twin import Twin, normalize, pixel_moments
+from utils.cuda_graphs import Replayed
 
 EVALUATION_BATCH = 500
 

@@ -11,10 +11,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 import torch
 
 from final.cnn import MnistCnn, network
-from final.transformer.capture import recording
 from utils.benchmark import Workload, measure
 from utils.build.errors import NotWrittenYet
 from utils.checking import compare, expected
+from utils.cuda_graphs import recording
 from utils.data import MNIST, open_split
 from utils.precision import tf32
 from utils.profiling import run_profile
@@ -106,7 +106,7 @@ def _measure(images: torch.Tensor, models: dict[str, MnistCnn], peer: MnistCnn) 
 def _as_graph(model: MnistCnn, images: torch.Tensor) -> Work:
     """Replays the call on the same resident images. Ours and the peer are treated alike."""
     model(images)
-    with recording(images.device) as graph:
+    with recording(torch.cuda.Stream(images.device)) as graph:
         output = model(images)
 
     def replay() -> torch.Tensor:

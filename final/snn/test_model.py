@@ -20,8 +20,8 @@ from final.snn.samples import (
 from final.snn.weights import SHIPPED_WEIGHTS, load_weights
 from utils import emulator
 from utils.cards import CARDS, acting_as
+from utils.cuda_graphs import recording
 from utils.data import FASHION_MNIST, open_split
-from utils.garbage import collector_paused
 from utils.tensors import poisoned_outputs
 from utils.testing.properties import LAYOUT, for_all, laid_out
 
@@ -192,8 +192,7 @@ def test_a_callers_graph_replays_on_new_pixels(make, device):
     model, (pixels, expected) = make(weights), cases(weights, 9)
     static = torch.zeros_like(pixels, device=device)
     model.predict(static)
-    graph = torch.cuda.CUDAGraph()
-    with collector_paused(), torch.cuda.graph(graph):
+    with recording() as graph:
         classes = model.predict(static)
     static.copy_(pixels)
     graph.replay()

@@ -16,17 +16,15 @@ from final.snn import reference
 from final.snn.surrogate import TrainableNet
 from final.snn.weights import save_weights
 from utils.cards import card_of
+from utils.cuda_graphs import Replayed
 from utils.data import DataError
 from utils.files import write_atomically
-from utils.garbage import collector_paused
 from utils.precision import tf32
 
 CHECKPOINT, SUMMARY = "checkpoint.pt", "training.json"
 VALIDATION_SHARE = 12  # one image in twelve: 5,000 of Fashion-MNIST's 60,000
 VALIDATION_BATCH = 2500
 WARM_UP_SHARE = 0.05
-
-Step = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # pixels and labels to the loss
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,8 +75,11 @@ class Trainer:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(recipe.seed)
             self.model = TrainableNet(recipe.timesteps).to(self.device)
-        # A tensor, so that a captured graph sees it change.
+        # A step reads and writes these tensors in place, so that its graph sees them change.
         self.learning_rate = torch.zeros((), device=self.device)
+        self._epoch_loss = torch.zeros((), device=self.device)
+        self._batch_pixels = pixels.new_empty(self.batch_size, *pixels.shape[1:])
+        self._batch_labels = self.labels.new_empty(self.batch_size)
         self.optimizer = self._new_optimizer()
         self.history: list[Epoch] = []
         self.best_weights = self.model.folded_weights()
@@ -99,11 +100,12 @@ class Trainer:
         on_epoch: Callable[[Epoch], object] = lambda epoch: None,
     ) -> None:
         """Runs the epochs that are left, then writes the best one's weights and a summary."""
-        step = _Graphed(self._step) if self.device.type == "cuda" else self._step
+        # Launching a step's small kernels one by one would take longer than they run.
+        replayed = Replayed(enabled=self.device.type == "cuda")
         repeatable = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
         with tf32(False), repeatable:
             while len(self.history) < self.recipe.epochs:
-                loss = self._run_epoch(step, on_step)
+                loss = self._run_epoch(replayed, on_step)
                 weights = self.model.folded_weights()
                 self.history.append(Epoch(len(self.history) + 1, loss, self._validate(weights)))
                 if self.best is self.history[-1]:
@@ -127,29 +129,32 @@ class Trainer:
             capturable=self.device.type == "cuda",
         )
 
-    def _run_epoch(self, step: Step, on_step: Callable[[], object]) -> float:
+    def _run_epoch(self, replayed: Replayed, on_step: Callable[[], object]) -> float:
         epoch, steps = len(self.history), self.steps_per_epoch
         # An epoch's draws depend on its number alone, so a resumed run repeats an unbroken one.
         generator = torch.Generator().manual_seed(hash((self.recipe.seed, epoch)))
         order = torch.randperm(len(self.pixels), generator=generator).to(self.device)
         pixels, labels = augment(self.pixels[order], self.recipe, generator), self.labels[order]
-        total = torch.zeros((), device=self.device)
+        self._epoch_loss.zero_()
         for index in range(steps):
             progress = (epoch * steps + index + 0.5) / (self.recipe.epochs * steps)
             schedule = min(progress / WARM_UP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
             self.learning_rate.fill_(self.recipe.learning_rate * schedule)
             batch = slice(index * self.batch_size, (index + 1) * self.batch_size)
-            total += step(pixels[batch], labels[batch])
+            self._batch_pixels.copy_(pixels[batch])
+            self._batch_labels.copy_(labels[batch])
+            replayed(self._step)
             on_step()
-        return total.item() / steps
+        return self._epoch_loss.item() / steps
 
-    def _step(self, pixels: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    def _step(self) -> None:
         self.optimizer.zero_grad()
+        pixels, labels = self._batch_pixels, self._batch_labels
         logits = self.model(pixels) / self.recipe.timesteps
         loss = F.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
         loss.backward()
         self.optimizer.step()
-        return loss.detach()
+        self._epoch_loss += loss.detach()
 
     def _validate(self, weights: dict[str, torch.Tensor]) -> float:
         pixels, labels = self.validation
@@ -208,29 +213,3 @@ def augment(pixels: torch.Tensor, recipe: Recipe, generator: torch.Generator) ->
     image = torch.arange(count, device=pixels.device).view(-1, 1, 1)
     inside = torch.arange(1, side + 1, device=pixels.device)
     return padded[image, inside.view(-1, 1) - down, inside - right]
-
-
-class _Graphed:
-    """A training step as one CUDA graph: launching its small kernels takes longer than they run."""
-
-    def __init__(self, step: Step) -> None:
-        self.step = step
-        self.graph: torch.cuda.CUDAGraph | None = None
-
-    def __call__(self, pixels: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        if self.graph is None:
-            # This first step is a real one. It also sets up the optimizer's state and cuDNN.
-            self.pixels, self.labels = pixels.clone(), labels.clone()
-            stream = torch.cuda.Stream()
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
-                loss = self.step(self.pixels, self.labels)
-            stream.synchronize()
-            self.graph = torch.cuda.CUDAGraph()
-            with collector_paused(), torch.cuda.graph(self.graph, stream=stream):
-                self.loss = self.step(self.pixels, self.labels)
-            return loss
-        self.pixels.copy_(pixels)
-        self.labels.copy_(labels)
-        self.graph.replay()
-        return self.loss

@@ -1,26 +1,10 @@
 """One call of a function, captured as a CUDA graph and replayed on new inputs."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
-from utils.garbage import collector_paused
-
-
-@contextlib.contextmanager
-def recording(device: torch.device | None = None) -> Iterator[torch.cuda.CUDAGraph]:
-    """Kernels launched inside do not run. They enter the graph, with the addresses they were given.
-
-    Tensors made inside belong to the graph, and keep their addresses for as long as it lives.
-    """
-    graph = torch.cuda.CUDAGraph()
-    # "thread_local" lets other threads, such as a data loader's, go on using the GPU meanwhile.
-    capture = torch.cuda.graph(
-        graph, stream=torch.cuda.Stream(device), capture_error_mode="thread_local"
-    )
-    with collector_paused(), torch.cuda.device(device), capture:
-        yield graph
+from utils.cuda_graphs import recording
 
 
 class CapturedCall:

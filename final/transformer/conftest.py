@@ -54,7 +54,7 @@ def graph_device(device, monkeypatch):
     """The device to capture graphs on. Without a GPU, a `Tape` stands in for the CUDA graph."""
 
     @contextlib.contextmanager
-    def recording(device=None):
+    def recording(stream=None):
         with Tape() as tape:
             yield tape
         for *_, result in tape.steps:

@@ -13,7 +13,7 @@ import phase1_baseline
 from phase5_complete.gemm import RUNGS, linear, operators, rung_for, tiles
 from utils.benchmark import Workload, measure
 from utils.checking import compare, expected
-from utils.garbage import collector_paused
+from utils.cuda_graphs import recording
 from utils.profiling import run_profile
 from utils.records import Record, Section, Target, speedups
 from utils.tensors import new_output
@@ -116,9 +116,9 @@ def _layer(m: int, n: int, k: int, device: torch.device) -> list[Record]:
 
 def _time_in_chains(work: Mapping[str, Work]) -> dict[str, Timing]:
     """A kernel of a few microseconds, timed alone, would show mostly the cost of the events."""
-    graphs = {name: torch.cuda.CUDAGraph() for name in work}
-    for name, graph in graphs.items():
-        with collector_paused(), torch.cuda.graph(graph):
+    graphs, stream = {}, torch.cuda.Stream()
+    for name in work:
+        with recording(stream) as graphs[name]:
             for _ in range(CHAIN):
                 work[name]()
     timings = time_on_device({name: graph.replay for name, graph in graphs.items()}, 0.002)

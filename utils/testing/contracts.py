@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from utils.checking import Operator
-from utils.garbage import collector_paused
+from utils.cuda_graphs import recording
 
 
 def skip_without_memory(device: torch.device, needed_bytes: float) -> None:
@@ -50,8 +50,7 @@ def check_graph_replay(operator: Operator, first: torch.Tensor, *others: Any) ->
     """A captured call, replayed on new values, gives what an eager call on them does."""
     static = first.clone()
     stale = operator(static, *others)
-    graph = torch.cuda.CUDAGraph()
-    with collector_paused(), torch.cuda.graph(graph):
+    with recording() as graph:
         result = operator(static, *others)
     static.normal_()
     graph.replay()
