@@ -54,7 +54,7 @@ class Snapshot:
             *map(type, self._layers),
             *map(dict.get, self._owners, self._names),
             *map(torch.Tensor.data_ptr, self._weights),
-            *map(torch.Tensor.numel, self._matrices),
+            *map(torch.Tensor.numel, self._weights),
             *map(torch.Tensor.is_contiguous, self._matrices),
         ]
 

@@ -104,6 +104,7 @@ MOVES = {
     "new data": lambda m: setattr(m[0].weight, "data", m[0].weight + 1),
     "transposed data": lambda m: setattr(m[0].weight, "data", m[0].weight.T),
     "fewer rows": lambda m: [setattr(p, "data", p[:4]) for p in m[0].parameters()],
+    "shorter bias": lambda m: setattr(m[0].bias, "data", m[0].bias[:1]),
     "no bias": lambda m: setattr(m[0], "bias", None),
     "assigned": lambda m: m.load_state_dict(copy.deepcopy(m.state_dict()), assign=True),
     "new layer": lambda m: m.__setitem__(2, nn.Sigmoid()),
