@@ -24,6 +24,45 @@ def test_a_function_ties_with_itself_on_a_machine_that_drifts(names, monkeypatch
     assert found["a"].median_ms < 10
 
 
+@pytest.mark.parametrize(
+    ("host_ms", "calls", "reported_ms"),
+    [(0.1, 1, 0.02), (0.6, 2, 0.02), (2.0, 3, 0.02), (5.0, 3, 1.82)],
+)
+def test_a_slow_host_stays_out_of_the_cards_time(host_ms, calls, reported_ms, monkeypatch):
+    """A simulated card at 2 GHz, whose one kernel takes 0.02 ms."""
+    now = card_free_at = 0.0
+    made = []
+
+    def queue(milliseconds):
+        nonlocal card_free_at
+        card_free_at = max(card_free_at, now) + milliseconds
+        return card_free_at
+
+    class Event:
+        def record(self):
+            self.at = queue(0)
+
+        def query(self):
+            return self.at <= now
+
+        def synchronize(self):
+            nonlocal now
+            now = max(now, self.at)
+
+        def elapsed_time(self, later):
+            return later.at - self.at
+
+    def call():
+        nonlocal now
+        now += host_ms
+        made.append(queue(0.02))
+
+    monkeypatch.setattr(torch.cuda, "Event", lambda enable_timing: Event())
+    monkeypatch.setattr(torch.cuda, "_sleep", lambda cycles: queue(cycles / 2e6))
+    assert timing.device_ms(call) == pytest.approx(reported_ms)
+    assert len(made) == calls
+
+
 @pytest.mark.gpu
 def test_device_timing_gives_each_variant_the_same_number_of_samples(device):
     x = torch.randn(1 << 20, device=device)

@@ -13,7 +13,7 @@ Work = Callable[[], object]
 WARM_UP_CALLS = 3
 MIN_SAMPLES, MAX_SAMPLES = 7, 100
 SECONDS_EACH = 0.1
-HEAD_START_CYCLES = 800_000  # about 0.4 ms
+HEAD_START_CYCLES = (800_000, 1_600_000, 6_400_000)  # about 0.4, 0.8 and 3.2 ms
 
 
 @dataclass(frozen=True)
@@ -34,19 +34,7 @@ def time_on_device(
     """Times operators between CUDA events, each call starting with a cold L2 cache."""
     properties = torch.cuda.get_device_properties(torch.cuda.current_device())
     flush = torch.empty(4 * properties.L2_cache_size, dtype=torch.uint8, device="cuda")
-
-    def sample(call: Work) -> float:
-        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        # The card spins while the host queues the call, so Python's time stays out of the sample.
-        torch.cuda._sleep(HEAD_START_CYCLES)
-        flush.zero_()
-        start.record()
-        call()
-        stop.record()
-        stop.synchronize()
-        return start.elapsed_time(stop)
-
-    return _interleave(work, sample, seconds_each)
+    return _interleave(work, lambda call: device_ms(call, before=flush.zero_), seconds_each)
 
 
 def time_by_wall_clock(
@@ -62,6 +50,26 @@ def time_by_wall_clock(
         return wall_clock_ms(call)
 
     return _interleave(work, sample, seconds_each)
+
+
+def device_ms(call: Work, before: Work = lambda: None) -> float:
+    """The card's time for `call`. The card spins while the host queues it, to hide Python's time.
+
+    If the spin ends first, the call is repeated behind a longer one. No spin can hide a host that
+    waits for the card, so such a call's time includes the host's.
+    """
+    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    for cycles in HEAD_START_CYCLES:
+        torch.cuda._sleep(cycles)
+        before()
+        start.record()
+        call()
+        stop.record()
+        queued_in_time = not start.query()
+        stop.synchronize()
+        if queued_in_time:
+            break
+    return start.elapsed_time(stop)
 
 
 def wall_clock_ms(call: Work) -> float:

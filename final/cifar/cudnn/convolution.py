@@ -13,6 +13,7 @@ import torch
 from final.cifar.cudnn.graph import Attribute, Descriptor, Kind
 from final.cifar.cudnn.library import DATA_TYPES, CudnnError, Lane
 from utils.tensors import VECTOR_BYTES
+from utils.timing import device_ms
 
 Pass = Literal["FORWARD", "BACKWARD_DATA", "BACKWARD_FILTER"]
 
@@ -22,7 +23,7 @@ CROSS_CORRELATION = 1  # what deep learning calls convolution: the filter is not
 HEURISTICS_INSTANT, HEURISTICS_FALLBACK = 0, 2
 UNWANTED_NUMERICS = {2, 4}  # sums in FP16; results that differ from run to run
 COMPILES_AT_RUN_TIME = 0  # a behaviour note: such an engine takes seconds to plan
-TIMED_BURSTS, CALLS_IN_A_BURST, HEAD_START_CYCLES = 2, 4, 400_000
+TIMED_BURSTS, CALLS_IN_A_BURST = 2, 4
 
 
 class Convolution:
@@ -80,17 +81,12 @@ class Convolution:
     def _time(self, plan: Descriptor) -> float:
         """With a warm L2 cache, as in a training step, where the last kernel wrote the input."""
         self._lane.run("cudnnBackendExecute", plan, self._pack)  # loads the kernel
-        times = []
-        for _ in range(TIMED_BURSTS):
-            start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            torch.cuda._sleep(HEAD_START_CYCLES)  # the card waits while the host queues the calls
-            start.record()
+
+        def burst() -> None:
             for _ in range(CALLS_IN_A_BURST):
                 self._lane.run("cudnnBackendExecute", plan, self._pack)
-            stop.record()
-            stop.synchronize()
-            times.append(start.elapsed_time(stop) / CALLS_IN_A_BURST)
-        return min(times)
+
+        return min(device_ms(burst) for _ in range(TIMED_BURSTS)) / CALLS_IN_A_BURST
 
 
 def describe_operation(
