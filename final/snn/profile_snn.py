@@ -220,7 +220,7 @@ def _add_speed_targets(setup: Setup, section: Section, best: SpikingNet, cold_ms
     warm_ms = next(each.time_ms or 0.0 for each in section.records if each.variant == best.rung)
     section.targets += [
         at_most("10,000 images, warm, in turns with the peers", warm_ms, 0.6, "ms"),
-        at_most("the same, against the project's goal", warm_ms, 0.3, "ms"),
+        at_most("10,000 images, warm, against the project's goal", warm_ms, 0.3, "ms"),
         at_most(
             "10,000 images, in turns with the upload alone", times["once"].median_ms, 0.3, "ms"
         ),
