@@ -16,9 +16,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from utils.benchmark import default_device
 from utils.build.errors import BuildError, NotWrittenYet, ToolchainError
 from utils.checking import Operator
+from utils.timing.benchmark import default_device
 
 try:
     import transformers

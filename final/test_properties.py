@@ -9,7 +9,7 @@ from final.transformer import OptimizedTransformer
 from final.transformer.embedding import embed
 from phase1_baseline import Transformer
 from utils.checking import check, compare
-from utils.tensors import FLOATS
+from utils.operators.tensors import FLOATS
 from utils.testing import contracts
 from utils.testing.properties import LAYOUT, LAYOUTS, for_all, laid_out, on_views
 

@@ -114,7 +114,7 @@ def _gpu() -> Iterator[Finding]:
     from utils.build.errors import ToolchainError
     from utils.build.nvcc import find_nvcc
     from utils.cards import real_card
-    from utils.machine import driver_version, nvcc_version
+    from utils.results.machine import driver_version, nvcc_version
 
     if not torch.cuda.is_available():
         yield _why_no_gpu(driver_version(), torch.version.cuda)

@@ -4,7 +4,7 @@ A multiply-add is 2 FLOPs. Every PyTorch operation reads each of its inputs once
 result once. `size` is the bytes of one element: 8 in FP64, 4 in FP32, 2 in FP16.
 """
 
-from utils.roofline import Cost
+from utils.timing.roofline import Cost
 
 # For each element. These are conventions: no exact count exists for exp or erf.
 GELU_FLOPS = 8

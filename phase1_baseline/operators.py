@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from utils.attention import require_mask
-from utils.tensors import HALVES
+from utils.operators.tensors import HALVES
 
 
 def attention(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from utils.roofline import Ceilings, Cost
+from utils.timing.roofline import Ceilings, Cost
 
 
 def ridge_point(card: Ceilings) -> float:

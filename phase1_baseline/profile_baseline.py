@@ -12,13 +12,13 @@ import torch
 from torch.profiler import ProfilerActivity
 
 import phase1_baseline as baseline
-from utils.attention_benchmark import measure_attention, shapes_for
-from utils.benchmark import Workload, measure
+from utils.attention.benchmark import measure_attention, shapes_for
 from utils.checking import Operator
-from utils.precision import tf32
-from utils.profiling import run_profile
-from utils.records import Record, Section
-from utils.roofline import Cost, count_cost, measure_ceilings
+from utils.checking.precision import tf32
+from utils.results.records import Record, Section
+from utils.timing.benchmark import Workload, measure
+from utils.timing.profiling import run_profile
+from utils.timing.roofline import Cost, count_cost, measure_ceilings
 
 BATCH, LENGTH, HIDDEN, HEADS, FF = 8, 512, 512, 8, 2048
 TOKENS = BATCH * LENGTH

@@ -5,7 +5,7 @@ import torch
 
 import phase1_baseline as baseline
 from phase1_baseline import counting
-from utils.roofline import count_cost
+from utils.timing.roofline import count_cost
 
 DTYPES = pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=["fp32", "fp16"])
 

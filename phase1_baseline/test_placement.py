@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from phase1_baseline import placement
-from utils.roofline import Ceilings, Cost
+from utils.timing.roofline import Ceilings, Cost
 
 
 def made_up_card():

@@ -9,7 +9,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import phase1_baseline as baseline
-from utils.testing.attention_cases import CORE_CASES, FURTHER_CASES
+from utils.attention.testing.cases import CORE_CASES, FURTHER_CASES
 
 CPU = torch.device("cpu")
 

@@ -6,8 +6,8 @@ import torch
 
 from phase2_naive.addition import vector_add
 from utils.attention import attention_fake, require_attention_arguments
+from utils.attention.fp32 import ThreeKernels, run_rung
 from utils.build.launcher import Launcher
-from utils.fp32_attention import ThreeKernels, run_rung
 from utils.operators import operator
 
 __all__ = ["NAIVE", "RUNGS", "attention", "vector_add"]

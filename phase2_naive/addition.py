@@ -8,8 +8,8 @@ import torch
 from utils.build.launcher import Launcher
 from utils.cards import card_of
 from utils.operators import operator
-from utils.rungs import Rung, choose
-from utils.tensors import dense, new_output, require_shape, require_tensors
+from utils.operators.rungs import Rung, choose
+from utils.operators.tensors import dense, new_output, require_shape, require_tensors
 
 HERE = Path(__file__).parent
 BLOCKS_PER_MULTIPROCESSOR = 8

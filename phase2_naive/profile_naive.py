@@ -11,12 +11,12 @@ import torch
 import phase1_baseline
 import phase2_naive
 from phase2_naive import addition
-from utils.attention_benchmark import by_rung, measure_attention, measure_steps, shapes_for
-from utils.benchmark import Workload, measure
-from utils.build.stopwatch import build_targets
+from utils.attention.benchmark import by_rung, measure_attention, measure_steps, shapes_for
 from utils.checking import compare, expected
-from utils.profiling import run_profile
-from utils.records import Record, Section
+from utils.results.records import Record, Section
+from utils.timing.benchmark import Workload, measure
+from utils.timing.builds import build_targets
+from utils.timing.profiling import run_profile
 
 
 def measure_vector_add(device: torch.device) -> list[Record]:

@@ -10,7 +10,7 @@ from phase2_naive import vector_add
 from phase2_naive.addition import GRID_STRIDE
 from utils import emulator
 from utils.checking import check
-from utils.tensors import new_output
+from utils.operators.tensors import new_output
 from utils.testing import contracts
 from utils.testing.properties import LAYOUTS, for_all, on_views
 

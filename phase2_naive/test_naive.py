@@ -6,10 +6,10 @@ import torch
 import phase1_baseline
 import phase2_naive
 from phase2_naive import NAIVE
-from utils.testing.attention import AttentionContract
-from utils.testing.attention_cases import MASKED_CASES, UNMASKED_CASES
-from utils.testing.attention_steps import check_scores, check_softmax, check_values
-from utils.testing.fp32_attention import Fp32OperatorContract
+from utils.attention.testing.cases import MASKED_CASES, UNMASKED_CASES
+from utils.attention.testing.common import AttentionContract
+from utils.attention.testing.fp32 import Fp32OperatorContract
+from utils.attention.testing.steps import check_scores, check_softmax, check_values
 
 
 @pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)

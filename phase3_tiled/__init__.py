@@ -5,8 +5,8 @@ from pathlib import Path
 import torch
 
 from utils.attention import attention_fake, require_attention_arguments
+from utils.attention.fp32 import ThreeKernels, run_rung
 from utils.build.launcher import Launcher
-from utils.fp32_attention import ThreeKernels, run_rung
 from utils.operators import operator
 
 __all__ = ["REGISTER_BLOCKED", "RUNGS", "SHARED_TILES", "attention"]

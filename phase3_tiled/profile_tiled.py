@@ -10,7 +10,7 @@ import torch
 import phase1_baseline
 import phase2_naive
 import phase3_tiled
-from utils.attention_benchmark import (
+from utils.attention.benchmark import (
     by_rung,
     measure_attention,
     measure_steps,
@@ -18,9 +18,9 @@ from utils.attention_benchmark import (
     speed_targets,
     working,
 )
-from utils.build.stopwatch import build_targets
-from utils.profiling import run_profile
-from utils.records import Section
+from utils.results.records import Section
+from utils.timing.builds import build_targets
+from utils.timing.profiling import run_profile
 
 SPEEDUP_OVER_NAIVE = 3.0
 STEPS = {

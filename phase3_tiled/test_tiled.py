@@ -9,9 +9,10 @@ import torch
 import phase1_baseline
 import phase3_tiled
 from phase3_tiled import REGISTER_BLOCKED, SHARED_TILES
-from utils.testing.attention import AttentionContract
-from utils.testing.attention_cases import CORE_CASES, MASKED_CASES, UNMASKED_CASES
-from utils.testing.attention_steps import (
+from utils.attention.testing.cases import CORE_CASES, MASKED_CASES, UNMASKED_CASES
+from utils.attention.testing.common import AttentionContract
+from utils.attention.testing.fp32 import Fp32OperatorContract
+from utils.attention.testing.steps import (
     COUNTED_PRODUCTS,
     COUNTED_SCORES,
     check_scores,
@@ -19,7 +20,6 @@ from utils.testing.attention_steps import (
     check_values,
     count_step,
 )
-from utils.testing.fp32_attention import Fp32OperatorContract
 
 NAIVE_LOAD_BYTES = 8 * COUNTED_PRODUCTS  # two floats for each multiply-add
 WARP_PRODUCTS = COUNTED_PRODUCTS / 32

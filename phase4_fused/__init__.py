@@ -6,10 +6,10 @@ from pathlib import Path
 import torch
 
 from utils.attention import AttentionInputs, attention_fake, require_attention_arguments
+from utils.attention.fp32 import Attend, run_fused, run_padded, run_rung
 from utils.build.launcher import Launcher
-from utils.fp32_attention import Attend, run_fused, run_padded, run_rung
 from utils.operators import operator
-from utils.rungs import Rung
+from utils.operators.rungs import Rung
 
 __all__ = ["RUNGS", "attention"]
 

@@ -10,7 +10,7 @@ import torch
 import phase1_baseline
 import phase3_tiled
 import phase4_fused
-from utils.attention_benchmark import (
+from utils.attention.benchmark import (
     EMULATED,
     LONG,
     SHORT,
@@ -20,10 +20,10 @@ from utils.attention_benchmark import (
     speed_targets,
     working,
 )
-from utils.build.stopwatch import build_targets
 from utils.checking import Operator
-from utils.profiling import run_profile
-from utils.records import Section, Target
+from utils.results.records import Section, Target
+from utils.timing.builds import build_targets
+from utils.timing.profiling import run_profile
 
 SPEEDUP_OVER_PYTORCH = 1.5
 GROWING = [LONG._replace(N=length) for length in (256, 512, 1024, LONG.N, 4096)]

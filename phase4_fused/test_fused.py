@@ -8,10 +8,10 @@ import torch
 import phase1_baseline
 import phase4_fused
 from utils import emulator
+from utils.attention.testing.cases import MASKED_CASES, UNMASKED_CASES, Case
+from utils.attention.testing.common import AttentionContract
+from utils.attention.testing.fp32 import Fp32OperatorContract
 from utils.cards import acting_as
-from utils.testing.attention import AttentionContract
-from utils.testing.attention_cases import MASKED_CASES, UNMASKED_CASES, Case
-from utils.testing.fp32_attention import Fp32OperatorContract
 
 CPU = torch.device("cpu")
 COUNTED = Case("counted", queries=128, keys=192, head_dim=64)

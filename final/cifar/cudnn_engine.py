@@ -7,7 +7,7 @@ from final.cifar.engine import ADAM_BETAS, ADAM_EPSILON, Images, Recipe, State
 from final.cifar.network import Design, Network
 from final.cifar.parameters import FlatGroup
 from final.cifar.twin import CLASSES, Twin, pixel_moments
-from utils.cuda_graphs import Replayed
+from utils.operators.cuda_graphs import Replayed
 
 # Gradients are computed this many times too large, which lifts the small ones above FP16's
 # smallest normal number, 6e-5, and still leaves room for true gradients of up to 255.

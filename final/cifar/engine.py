@@ -6,7 +6,7 @@ from typing import Protocol, TypedDict
 import torch
 
 from final.cifar.twin import CLASSES, COLOURS, SIDE
-from utils.tensors import require_shape, require_tensors
+from utils.operators.tensors import require_shape, require_tensors
 
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
 

@@ -27,13 +27,13 @@ from final.cifar.engine import Engine
 from final.cifar.network import DEFAULT_RUNG, Design
 from final.cifar.twin import COLOURS, SIDE
 from final.cifar.twin_engine import TunedTwinEngine, TwinEngine
-from utils.benchmark import Workload, measure
 from utils.build.errors import NotWrittenYet
 from utils.checking import Mismatch
-from utils.precision import tf32
-from utils.profiling import run_profile
-from utils.records import Record, Section, Target, speedups
+from utils.checking.precision import tf32
+from utils.results.records import Record, Section, Target, speedups
 from utils.timing import Timing, Work, wall_clock_ms
+from utils.timing.benchmark import Workload, measure
+from utils.timing.profiling import run_profile
 
 TRAINING_IMAGES = 50_000
 TECHNIQUE_STEPS, EMULATED_BATCH = 40, 2

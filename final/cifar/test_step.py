@@ -11,7 +11,7 @@ from final.cifar.cudnn_engine import LOSS_SCALE, CudnnEngine
 from final.cifar.network import DEFAULT_RUNG
 from final.cifar.twin_engine import TunedTwinEngine, TwinEngine
 from utils.checking import Mismatch
-from utils.precision import tf32
+from utils.checking.precision import tf32
 
 BEST = RUNGS[DEFAULT_RUNG]
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from final.cifar import ranks
 from final.cifar.engine import ADAM_BETAS, ADAM_EPSILON, Images, Recipe, State, Tensors
 from final.cifar.twin import Twin, normalize, pixel_moments
-from utils.cuda_graphs import Replayed
+from utils.operators.cuda_graphs import Replayed
 
 EVALUATION_BATCH = 500
 

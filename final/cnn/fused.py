@@ -7,7 +7,7 @@ import torch
 from final.cnn.network import Weights
 from utils.build.launcher import Launcher
 from utils.build.prepared import PreparedLaunch
-from utils.tensors import dense, new_output
+from utils.operators.tensors import dense, new_output
 
 HERE = Path(__file__).parent
 

@@ -10,8 +10,8 @@ import torch
 from final.backends import BACKENDS, Backend, home_device, require_backend, resolve_backend
 from final.cnn import fused, network
 from phase5_complete import activations, triton_ops
-from utils.precision import tf32
-from utils.tensors import require_tensors
+from utils.checking.precision import tf32
+from utils.operators.tensors import require_tensors
 
 
 class MnistCnn:

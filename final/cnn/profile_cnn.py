@@ -11,15 +11,15 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 import torch
 
 from final.cnn import MnistCnn, network
-from utils.benchmark import Workload, measure
 from utils.build.errors import NotWrittenYet
 from utils.checking import compare, expected
-from utils.cuda_graphs import recording
+from utils.checking.precision import tf32
 from utils.data import MNIST, open_split
-from utils.precision import tf32
-from utils.profiling import run_profile
-from utils.records import Record, Section, Target, speedups
+from utils.operators.cuda_graphs import recording
+from utils.results.records import Record, Section, Target, speedups
 from utils.timing import Work, time_by_wall_clock, wall_clock_ms
+from utils.timing.benchmark import Workload, measure
+from utils.timing.profiling import run_profile
 
 GPU_BATCHES, EMULATOR_BATCH = (16, 32, 64, 128), 2
 FLOPS_PER_IMAGE = 2 * (28 * 28 * 16 * 9 + 14 * 14 * 32 * 144 + 1568 * 128 + 128 * 10)

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from final.cnn import MnistCnn, fused, network, training
 from utils import emulator
 from utils.checking import check
+from utils.checking.precision import tf32
 from utils.data import DataError
-from utils.precision import tf32
 from utils.testing import contracts
 
 REFERENCES = {

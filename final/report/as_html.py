@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from html import escape
 
 from final.report.blocks import Block, Chart, Folded, Heading, Headlines, Notice, Paragraph
-from utils.plot_style import render
-from utils.tables import Table
+from utils.results.plot_style import render
+from utils.results.tables import Table
 
 _VERDICTS = {"met": "good", "faster": "good", "missed": "bad", "slower": "bad"}
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from final.report.blocks import Block, Chart, Folded, Heading, Headlines, Notice, Paragraph
-from utils.plot_style import render
-from utils.tables import Table
+from utils.results.plot_style import render
+from utils.results.tables import Table
 
 
 def as_markdown(blocks: Iterable[Block], images: dict[str, bytes]) -> str:

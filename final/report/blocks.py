@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from matplotlib.figure import Figure
 
-from utils.tables import Table
+from utils.results.tables import Table
 
 
 @dataclass(frozen=True)

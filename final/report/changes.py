@@ -7,11 +7,11 @@ from matplotlib.figure import Figure
 
 from final.report.blocks import Block, Chart, Folded, Heading, Notice, Paragraph
 from final.report.sentences import count
-from utils.comparisons import Trial, traffic
-from utils.plot_style import OURS, PEER_GREY, RED, new_figure, styled
-from utils.records import Record, geometric_mean
 from utils.results import Results
-from utils.tables import Table, figure, ratio, size
+from utils.results.comparisons import Trial, traffic
+from utils.results.plot_style import OURS, PEER_GREY, RED, new_figure, styled
+from utils.results.records import Record, geometric_mean
+from utils.results.tables import Table, figure, ratio, size
 
 _LEAST_NOISE = 0.02  # Two runs of one binary differ by about this much, however steady each is.
 _CHANGES_DRAWN = 16

@@ -8,13 +8,12 @@ from final.report import ladder, sentences
 from final.report.blocks import Block, Chart, Folded, Heading, Notice, Paragraph
 from final.report.sentences import count
 from final.report.side_by_side import side_by_side
-from utils import plots
-from utils.comparisons import Comparison, comparisons, precision
-from utils.plot_style import phase_colour
-from utils.records import Section
-from utils.results import Results
-from utils.series_plots import series_plots
-from utils.tables import (
+from utils.results import Results, plots
+from utils.results.comparisons import Comparison, comparisons, precision
+from utils.results.plot_style import phase_colour
+from utils.results.records import Section
+from utils.results.series_plots import series_plots
+from utils.results.tables import (
     Table,
     comparison_table,
     error_text,

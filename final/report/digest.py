@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from final.report import chapters, headlines, sentences
 from final.report.account import provenance
 from final.report.blocks import Block, Chart, Heading, Paragraph
-from utils import plots
-from utils.comparisons import Comparison, comparisons
-from utils.records import Section
-from utils.results import Results
-from utils.tables import Table, extra_tables, grid_table, steps_table
+from utils.results import Results, plots
+from utils.results.comparisons import Comparison, comparisons
+from utils.results.records import Section
+from utils.results.tables import Table, extra_tables, grid_table, steps_table
 
 TECHNIQUES = "Hopper attention, technique by technique"
 

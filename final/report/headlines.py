@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from final.report import ladder
 from final.report.blocks import Block, Headlines
 from final.report.sentences import count
-from utils.comparisons import Comparison, comparisons
-from utils.records import Record, geometric_mean
 from utils.results import Results
-from utils.tables import Table, ratio
+from utils.results.comparisons import Comparison, comparisons
+from utils.results.records import Record, geometric_mean
+from utils.results.tables import Table, ratio
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from matplotlib.patches import Patch
 
 from final.report.blocks import Block, Chart
 from final.report.sentences import listing
-from utils import plots
-from utils.comparisons import Trial, counted_intensity, milliseconds, precision, traffic
-from utils.plot_style import (
+from utils.results import Results, plots
+from utils.results.comparisons import Trial, counted_intensity, milliseconds, precision, traffic
+from utils.results.plot_style import (
     FAINT_INK,
     PEER_GREY,
     new_figure,
@@ -20,9 +20,8 @@ from utils.plot_style import (
     plain_log_ticks,
     styled,
 )
-from utils.records import Record
-from utils.results import Results
-from utils.tables import Table, figure, ratio, size
+from utils.results.records import Record
+from utils.results.tables import Table, figure, ratio, size
 
 TIMED_SHAPE = {"B": 4, "H": 8, "N": 2048, "D": 64}
 COUNTED_SHAPE = {"B": 1, "H": 1, "N": 128, "D": 64}

@@ -15,10 +15,10 @@ from final.report.account import RECORDED
 from final.report.as_markdown import as_markdown
 from final.report.blocks import Block, Paragraph
 from final.report.digest import TECHNIQUES, digest
-from utils.comparisons import comparisons, milliseconds
 from utils.files import write_atomically
 from utils.results import Results, UnreadableResults, load_results, save_results
-from utils.tables import Table, ratio
+from utils.results.comparisons import comparisons, milliseconds
+from utils.results.tables import Table, ratio
 
 ROOT = RECORDED.parents[1]
 PAGE, README = "docs/performance.md", "README.md"

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from utils.comparisons import Comparison, Trial, milliseconds, precision
-from utils.plots import Point
-from utils.records import Record, geometric_mean
-from utils.tables import figure, ratio, size
+from utils.results.comparisons import Comparison, Trial, milliseconds, precision
+from utils.results.plots import Point
+from utils.results.records import Record, geometric_mean
+from utils.results.tables import figure, ratio, size
 
 # The roofs are a library's speeds, which a kernel can pass, but not by this factor.
 _MOST_OVER_A_ROOF = 1.5

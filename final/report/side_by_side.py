@@ -6,11 +6,11 @@ from matplotlib.figure import Figure
 
 from final.report.blocks import Block, Chart
 from final.report.sentences import count
-from utils.comparisons import Trial, comparisons, milliseconds
-from utils.plot_style import ORANGE, OURS, PALE_GREY, legend_below, new_figure, styled
-from utils.records import Record, geometric_mean
 from utils.results import Results
-from utils.tables import figure, ratio
+from utils.results.comparisons import Trial, comparisons, milliseconds
+from utils.results.plot_style import ORANGE, OURS, PALE_GREY, legend_below, new_figure, styled
+from utils.results.records import Record, geometric_mean
+from utils.results.tables import figure, ratio
 
 _COLOURS = {"PyTorch": ORANGE, "Triton": OURS[2], "CUDA": OURS[0], "a plain copy": PALE_GREY}
 

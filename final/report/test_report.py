@@ -22,9 +22,9 @@ from final.report.publish import (
     pages,
     publish,
 )
-from utils.comparisons import comparisons
-from utils.records import Record, Section, Target
 from utils.results import Failure, Results, load_results, save_results
+from utils.results.comparisons import comparisons
+from utils.results.records import Record, Section, Target
 
 CEILINGS = {"bytes_per_second": 1e12, "fp32_flops": 1e13, "fp16_flops": 1e14}
 

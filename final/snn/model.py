@@ -12,10 +12,10 @@ from final.snn import reference
 from final.snn.rungs import RUNGS
 from final.snn.rungs.resident import Classifier, Resident
 from final.snn.weights import SHAPES, SHIPPED_WEIGHTS, Weights, load_weights, require_weights
+from utils.checking.precision import tf32
 from utils.data.datasets import IMAGE_SHAPE
-from utils.precision import tf32
-from utils.rungs import choose
-from utils.tensors import dense, require_tensors
+from utils.operators.rungs import choose
+from utils.operators.tensors import dense, require_tensors
 
 MAX_TIMESTEPS = 32
 

@@ -20,14 +20,14 @@ from final.snn import RUNGS, SpikingNet, reference
 from final.snn.rungs.bitwise import Bitwise
 from final.snn.rungs.fused import Fused
 from final.snn.weights import SHIPPED_WEIGHTS, Weights, load_weights
-from utils.benchmark import Workload, measure
 from utils.build.errors import NotWrittenYet
 from utils.checking import Mismatch
+from utils.checking.precision import tf32
 from utils.data import FASHION_MNIST, open_split
-from utils.precision import tf32
-from utils.profiling import run_profile
-from utils.records import Record, Section, Target, speedups
+from utils.results.records import Record, Section, Target, speedups
 from utils.timing import Work, time_by_wall_clock, time_on_device, wall_clock_ms
+from utils.timing.benchmark import Workload, measure
+from utils.timing.profiling import run_profile
 
 TIMESTEPS = 4
 NAIVE_IMAGES, EMULATED_IMAGES = 100, 8

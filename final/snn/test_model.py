@@ -20,9 +20,9 @@ from final.snn.samples import (
 from final.snn.weights import SHIPPED_WEIGHTS, load_weights
 from utils import emulator
 from utils.cards import CARDS, acting_as
-from utils.cuda_graphs import recording
 from utils.data import FASHION_MNIST, open_split
-from utils.tensors import poisoned_outputs
+from utils.operators.cuda_graphs import recording
+from utils.operators.tensors import poisoned_outputs
 from utils.testing.properties import LAYOUT, for_all, laid_out
 
 NAMES = [rung.name for rung in RUNGS]

@@ -16,10 +16,10 @@ from final.snn import reference
 from final.snn.surrogate import TrainableNet
 from final.snn.weights import save_weights
 from utils.cards import card_of
-from utils.cuda_graphs import Replayed
+from utils.checking.precision import tf32
 from utils.data import DataError
 from utils.files import write_atomically
-from utils.precision import tf32
+from utils.operators.cuda_graphs import Replayed
 
 CHECKPOINT, SUMMARY = "checkpoint.pt", "training.json"
 VALIDATION_SHARE = 12  # one image in twelve: 5,000 of Fashion-MNIST's 60,000

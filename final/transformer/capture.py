@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from utils.cuda_graphs import recording
+from utils.operators.cuda_graphs import recording
 
 
 class CapturedCall:

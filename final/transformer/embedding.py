@@ -6,7 +6,7 @@ import torch
 
 from utils.build.launcher import Launcher
 from utils.operators import operator
-from utils.tensors import FLOATS, dense, new_output, require_tensors
+from utils.operators.tensors import FLOATS, dense, new_output, require_tensors
 
 _EMBEDDING = Launcher(Path(__file__).with_suffix(".cu"))
 

@@ -15,12 +15,12 @@ import torch
 
 from final.transformer.contenders import COMPILED, FP16, FP32, OURS, Contenders, Size
 from final.transformer.rungs_used import rungs_used
-from utils.benchmark import Workload, measure
 from utils.build.errors import NotWrittenYet
 from utils.checking import compare
-from utils.profiling import run_profile
-from utils.records import Record, Section, Target, geometric_mean, speedups
+from utils.results.records import Record, Section, Target, geometric_mean, speedups
 from utils.timing import time_by_wall_clock
+from utils.timing.benchmark import Workload, measure
+from utils.timing.profiling import run_profile
 
 SIZES = tuple(Size(hidden, layers) for hidden in (512, 768) for layers in (4, 6))
 SHAPES = tuple(itertools.product((1, 4, 8), (128, 256, 512)))

@@ -6,7 +6,7 @@ from final.transformer.layers import OptimizedTransformerBlock
 from final.transformer.model import OptimizedTransformer
 from phase5_complete import flash_attention, gemm, norms
 from utils.attention import AttentionInputs
-from utils.rungs import choose
+from utils.operators.rungs import choose
 
 
 def rungs_used(model: OptimizedTransformer, shape: tuple[int, int]) -> dict[str, str]:

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from final.backends import Backend, require_backend, resolve_backend
-from utils.tensors import FLOATS
+from utils.operators.tensors import FLOATS
 
 
 class BackendSwitch(nn.Module):

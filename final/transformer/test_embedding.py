@@ -3,7 +3,7 @@ import torch
 
 from final.transformer.embedding import embed
 from utils.checking import check
-from utils.tensors import FLOATS
+from utils.operators.tensors import FLOATS
 from utils.testing import contracts
 
 VOCABULARY = 23

@@ -15,7 +15,7 @@ from final.transformer.graphs import MAX_GRAPHS
 from phase1_baseline import Transformer
 from utils.build.errors import ToolchainError
 from utils.checking import compare
-from utils.cuda_graphs import collector_paused
+from utils.operators.cuda_graphs import collector_paused
 
 VOCABULARY, LENGTH = 56, 9
 SMALL = dict(vocab_size=VOCABULARY, hidden_size=64, num_layers=2, num_heads=2, ff_size=96)

@@ -54,8 +54,8 @@ def evaluate(
 
     from kernel_ladder.evaluation import modes
     from kernel_ladder.evaluation.problems import Setup
-    from utils.benchmark import default_device
-    from utils.tables import new_console
+    from utils.results.tables import new_console
+    from utils.timing.benchmark import default_device
 
     setup = Setup(operator.value, default_device(), dtype.value if dtype else None, rung)
     perform = {Mode.TEST: modes.test, Mode.BENCHMARK: modes.benchmark, Mode.PROFILE: modes.profile}

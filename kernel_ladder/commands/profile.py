@@ -29,7 +29,7 @@ def profile(
     if out is None and is_installed(root):
         out = Path("results")
 
-    from utils.profiling import KERNEL_FAULTS, show_profile
+    from utils.timing.profiling import KERNEL_FAULTS, show_profile
 
     failed = False
     for script in scripts:

@@ -21,7 +21,7 @@ def report(
 ) -> None:
     """Render a run as one self-contained page. It needs no GPU."""
     from utils.results import UnreadableResults, load_results
-    from utils.tables import new_console
+    from utils.results.tables import new_console
 
     try:
         for path in filter(None, (results, earlier)):

@@ -31,8 +31,8 @@ def run(
     from kernel_ladder.pipeline.runner import Run
     from kernel_ladder.pipeline.scripts import find_scripts
     from kernel_ladder.roots import course_root
-    from utils.plots import save_plots
-    from utils.tables import new_console
+    from utils.results.plots import save_plots
+    from utils.results.tables import new_console
 
     try:
         scripts = find_scripts(course_root(), only or ())
@@ -57,7 +57,7 @@ def run(
 def _summarise(path: Path, sections: int, console: "Console") -> None:
     from final.report import headlines, ladder
     from final.report.account import Account
-    from utils.tables import print_table, targets_table
+    from utils.results.tables import print_table, targets_table
 
     account = Account.of(path)
     results, recorded = account.run, account.recorded

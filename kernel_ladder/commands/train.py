@@ -38,8 +38,8 @@ def snn(
     from rich.progress import Progress
 
     from final.snn.training import Recipe, Trainer
-    from utils.benchmark import default_device
     from utils.data import FASHION_MNIST, DataError, open_split
+    from utils.timing.benchmark import default_device
 
     chosen = {"epochs": epochs, "seed": seed, "timesteps": timesteps}
     recipe = Recipe(**{name: value for name, value in chosen.items() if value is not None})
@@ -94,8 +94,8 @@ def cnn(
     from rich.progress import Progress
 
     from final.cnn import MnistCnn, training
-    from utils.benchmark import default_device
     from utils.data import MNIST, DataError, open_split
+    from utils.timing.benchmark import default_device
 
     if out.is_dir():
         raise typer.BadParameter(f"{out} is a folder. Name a file.", param_hint="--out")

@@ -11,13 +11,12 @@ from kernel_ladder.evaluation import nsight
 from kernel_ladder.evaluation.cases_file import Case
 from kernel_ladder.evaluation.problems import Problem, Setup
 from utils import emulator
-from utils.benchmark import measure
 from utils.build.errors import BuildError, NotWrittenYet, ToolchainError
 from utils.cards import card_of
 from utils.checking import Mismatch
-from utils.comparisons import comparisons
-from utils.records import Record
-from utils.tables import (
+from utils.results.comparisons import comparisons
+from utils.results.records import Record
+from utils.results.tables import (
     COUNT_COLUMNS,
     NOTHING,
     Table,
@@ -28,6 +27,7 @@ from utils.tables import (
     print_table,
     tf32_text,
 )
+from utils.timing.benchmark import measure
 
 
 def test(setup: Setup, cases: Sequence[Case], console: Console) -> bool:

@@ -13,10 +13,10 @@ from torch.nn.functional import scaled_dot_product_attention
 import phase1_baseline
 import phase5_complete
 from kernel_ladder.evaluation.cases_file import Case
-from utils.benchmark import Workload
 from utils.checking import Mismatch, compare, expected, run_guarded
 from utils.emulator import TooLarge
 from utils.timing import Work
+from utils.timing.benchmark import Workload
 
 _SCORES_AT_ONCE = 2**27  # 1 GiB in FP64
 # Drawing more would take long, or all of a laptop's memory, before the emulator could refuse.

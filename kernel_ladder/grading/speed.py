@@ -14,7 +14,7 @@ import torch
 
 from kernel_ladder.grading.trials import Trial
 from utils.checking import Mismatch, Operator, compare, expected
-from utils.precision import tf32
+from utils.checking.precision import tf32
 from utils.timing import WARM_UP_CALLS
 
 SAMPLES = 11

@@ -14,7 +14,7 @@ from kernel_ladder.pipeline.workers import Outcome, Task, run_tasks, usable_core
 from utils.build.cache import cache_dir
 from utils.build.errors import ToolchainError
 from utils.results import Failure, Results, save_results
-from utils.tables import print_section
+from utils.results.tables import print_section
 
 _BUILD = "build"
 _LINES_OF_A_FAILURE = 20

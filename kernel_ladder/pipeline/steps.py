@@ -9,15 +9,15 @@ from pathlib import Path
 
 from kernel_ladder.pipeline.workers import usable_cores
 from utils.build.errors import BuildError, NotWrittenYet
-from utils.records import Section
 from utils.results import Failure, Results
+from utils.results.records import Section
 
 
 def start(emulator: bool) -> Results:
     import torch
 
-    from utils.benchmark import default_device
-    from utils.machine import new_results
+    from utils.results.machine import new_results
+    from utils.timing.benchmark import default_device
 
     return new_results(torch.device("cpu") if emulator else default_device())
 
@@ -70,6 +70,6 @@ def profile(module: str, device_type: str, out: Path) -> Section:
     """Checks the script's kernels against FP64, then times them, or counts their work."""
     import torch
 
-    from utils.profiling import take_profile
+    from utils.timing.profiling import take_profile
 
     return take_profile(importlib.import_module(module).profile, torch.device(device_type), out)

@@ -6,7 +6,8 @@ from typer.testing import CliRunner
 
 from kernel_ladder import toolkit
 from kernel_ladder.cli import build_app
-from utils import cards, machine
+from utils import cards
+from utils.results import machine
 
 
 def doctor(**environment):

@@ -18,7 +18,7 @@ SWIGLU = "batch_size: 2; seq: 3; in_features: 32; hidden_size: 24; seed: 1\n"
 
 @pytest.fixture
 def evaluate(tmp_path, device, monkeypatch):
-    monkeypatch.setattr("utils.benchmark.default_device", lambda: device)
+    monkeypatch.setattr("utils.timing.benchmark.default_device", lambda: device)
 
     def invoke(mode, operator, cases, *options):
         (tmp_path / "cases.txt").write_text(cases)

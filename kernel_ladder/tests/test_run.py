@@ -23,7 +23,7 @@ import os, signal, time
 from pathlib import Path
 from utils.build.launcher import Launcher
 from utils.files import replacing
-from utils.records import Section
+from utils.results.records import Section
 
 KERNELS = [Launcher(source) for source in Path(__file__).parent.glob("*.cu")]
 

@@ -10,12 +10,12 @@ import torch
 
 import phase1_baseline
 from phase5_complete import activations
-from utils.benchmark import Workload, measure
 from utils.checking import Operator, compare, expected
-from utils.profiling import run_profile
-from utils.records import Record, Section, Target, speedups
-from utils.tensors import FLOATS
+from utils.operators.tensors import FLOATS
+from utils.results.records import Record, Section, Target, speedups
 from utils.timing import time_on_device
+from utils.timing.benchmark import Workload, measure
+from utils.timing.profiling import run_profile
 
 GPU_SHAPE, EMULATOR_SHAPE = (65536, 1024), (8, 1024)
 FLOPS_PER_ELEMENT = 8

@@ -9,8 +9,8 @@ from phase5_complete.activations import RUNGS, gelu, swish
 from utils import emulator
 from utils.cards import CARDS, acting_as
 from utils.checking import check
-from utils.rungs import choose
-from utils.tensors import FLOATS, HALVES
+from utils.operators.rungs import choose
+from utils.operators.tensors import FLOATS, HALVES
 from utils.testing import contracts
 from utils.testing.properties import LAYOUTS, for_all, on_views
 

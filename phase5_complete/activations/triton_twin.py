@@ -5,7 +5,7 @@ import torch
 import triton
 import triton.language as tl
 
-from utils.triton_launch import TritonKernel
+from utils.operators.triton_launch import TritonKernel
 
 # The numbers are `Activation` in operators.py.
 GELU_ERF, GELU_TANH, SWISH = tl.constexpr(1), tl.constexpr(2), tl.constexpr(3)

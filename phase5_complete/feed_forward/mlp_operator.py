@@ -15,8 +15,8 @@ from phase5_complete.gemm.operators import (
 from utils.build.launcher import Launcher
 from utils.cards import HOPPER
 from utils.operators import operator
-from utils.rungs import Rung, choose
-from utils.tensors import FLOATS, dense, new_output, require_tensors
+from utils.operators.rungs import Rung, choose
+from utils.operators.tensors import FLOATS, dense, new_output, require_tensors
 
 HERE = Path(__file__).parent
 FUSED_FEATURES = 512

@@ -13,13 +13,13 @@ import torch
 import phase1_baseline
 from phase5_complete.feed_forward import mlp, mlp_operator, swiglu, swiglu_operator
 from phase5_complete.feed_forward.swiglu_operator import BEST_TUNING, TUNINGS, apply_gate
-from utils.benchmark import Workload, measure
 from utils.checking import Operator, compare, expected
-from utils.profiling import run_profile
-from utils.records import Record, Section, Target, speedups
-from utils.rungs import Rung
-from utils.tensors import dtype_name
+from utils.operators.rungs import Rung
+from utils.operators.tensors import dtype_name
+from utils.results.records import Record, Section, Target, speedups
 from utils.timing import Work, time_on_device
+from utils.timing.benchmark import Workload, measure
+from utils.timing.profiling import run_profile
 
 SWIGLU_SHAPE, EMULATOR_SHAPE = ((256, 64), 2048, 4096), ((2, 64), 64, 128)  # rows, in, hidden
 GOALS = {torch.float16: ("wgmma", 1.1), torch.float32: ("split_fp16", 2.5)}  # over torch.compile

@@ -12,10 +12,10 @@ from phase5_complete.gemm.layout import aligned, as_matrix, padded, padded_if_gi
 from phase5_complete.gemm.operators import needs_tensor_core_dtype, require_features
 from utils.build.launcher import Launcher
 from utils.cards import HOPPER
+from utils.checking.precision import tf32
 from utils.operators import operator
-from utils.precision import tf32
-from utils.rungs import Rung, choose
-from utils.tensors import FLOATS, new_output, require_shape, require_tensors
+from utils.operators.rungs import Rung, choose
+from utils.operators.tensors import FLOATS, new_output, require_shape, require_tensors
 
 HERE = Path(__file__).parent
 # In the order of swiglu_gate.cu's Tuning. Each includes those before it.

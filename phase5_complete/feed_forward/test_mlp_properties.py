@@ -10,7 +10,7 @@ import phase1_baseline
 from phase5_complete.feed_forward import mlp
 from phase5_complete.feed_forward.mlp_operator import FUSED_FEATURES, FUSED_HIDDEN_MULTIPLE
 from utils.checking import check
-from utils.tensors import FLOATS, HALVES
+from utils.operators.tensors import FLOATS, HALVES
 from utils.testing.properties import LAYOUTS, for_all, on_views, tensor_cores_for
 
 each_rung = pytest.mark.parametrize(

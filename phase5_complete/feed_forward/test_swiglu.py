@@ -13,8 +13,8 @@ from phase5_complete.feed_forward.swiglu_operator import RUNGS, TUNINGS, apply_g
 from utils import emulator
 from utils.cards import CARDS, HOPPER
 from utils.checking import check, run_guarded
-from utils.precision import tf32
-from utils.rungs import choose
+from utils.checking.precision import tf32
+from utils.operators.rungs import choose
 from utils.testing import contracts
 from utils.testing.properties import LAYOUTS, for_all, on_views, tensor_cores_for
 
@@ -225,7 +225,11 @@ def test_more_than_2_to_the_31_outputs(rung, dtype, device):
 
 @pytest.mark.parametrize("card", CARDS)
 def test_choice_of_rung(card, monkeypatch):
-    for module in ("utils.rungs", "utils.build.launcher", "phase5_complete.gemm.operators"):
+    for module in (
+        "utils.operators.rungs",
+        "utils.build.launcher",
+        "phase5_complete.gemm.operators",
+    ):
         monkeypatch.setattr(sys.modules[module], "card_of", lambda *_: CARDS[card])
     chosen = [
         choose(RUNGS, None, torch.device("cuda"), torch.empty(1, dtype=dtype)).name

@@ -11,8 +11,8 @@ from utils.attention import AttentionInputs, require_attention_arguments
 from utils.build.launcher import Launcher
 from utils.cards import AMPERE, HOPPER, TURING, card_of
 from utils.operators import operator
-from utils.rungs import Rung, choose
-from utils.tensors import FLOATS, HALVES, VECTOR_BYTES, new_output
+from utils.operators.rungs import Rung, choose
+from utils.operators.tensors import FLOATS, HALVES, VECTOR_BYTES, new_output
 
 HERE = Path(__file__).parent
 FAST_HEAD_DIM = 128

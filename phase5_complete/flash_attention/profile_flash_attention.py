@@ -16,14 +16,14 @@ import phase1_baseline
 import phase4_fused
 from phase5_complete.flash_attention.operators import HERE, RUNGS, attention, run_kernel
 from utils.attention import AttentionInputs
-from utils.attention_benchmark import working
-from utils.benchmark import Workload, measure
+from utils.attention.benchmark import working
 from utils.build.launcher import Launcher
 from utils.cards import AMPERE, HOPPER, card_of
 from utils.checking import compare, expected
-from utils.profiling import run_profile
-from utils.records import Record, Section, Target, geometric_mean, speedups
+from utils.results.records import Record, Section, Target, geometric_mean, speedups
 from utils.timing import Work
+from utils.timing.benchmark import Workload, measure
+from utils.timing.profiling import run_profile
 
 
 class Shape(NamedTuple):

@@ -9,13 +9,13 @@ import phase1_baseline
 from phase5_complete.flash_attention import RUNGS, attention
 from utils import emulator
 from utils.attention import AttentionInputs
+from utils.attention.testing.cases import Case
+from utils.attention.testing.common import AttentionContract
 from utils.cards import AMPERE, CARDS, acting_as, card_of
 from utils.checking import check
-from utils.rungs import choose
-from utils.tensors import FLOATS, HALVES
+from utils.operators.rungs import choose
+from utils.operators.tensors import FLOATS, HALVES
 from utils.testing import contracts
-from utils.testing.attention import AttentionContract
-from utils.testing.attention_cases import Case
 from utils.testing.properties import LAYOUTS, for_all, on_views, tensor_cores_for
 
 reference = phase1_baseline.attention

@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from utils.tensors import dense
+from utils.operators.tensors import dense
 
 ROW_MULTIPLE = 8  # 16 bytes of FP16: one vector load, and what TMA asks of a row
 

@@ -10,8 +10,8 @@ from phase5_complete.gemm.layout import aligned, as_matrix, padded, padded_if_gi
 from utils.build.launcher import Launcher
 from utils.cards import AMPERE, HOPPER, card_of
 from utils.operators import operator
-from utils.rungs import Rung, choose
-from utils.tensors import FLOATS, HALVES, new_output, require_shape, require_tensors
+from utils.operators.rungs import Rung, choose
+from utils.operators.tensors import FLOATS, HALVES, new_output, require_shape, require_tensors
 
 HERE = Path(__file__).parent
 ACTIVATIONS = (None, "gelu", "gelu_tanh", "swish")  # in the order of activate.cuh's Activation

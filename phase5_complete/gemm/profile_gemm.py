@@ -11,13 +11,13 @@ import torch
 
 import phase1_baseline
 from phase5_complete.gemm import RUNGS, linear, operators, rung_for, tiles
-from utils.benchmark import Workload, measure
 from utils.checking import compare, expected
-from utils.cuda_graphs import recording
-from utils.profiling import run_profile
-from utils.records import Record, Section, Target, speedups
-from utils.tensors import new_output
+from utils.operators.cuda_graphs import recording
+from utils.operators.tensors import new_output
+from utils.results.records import Record, Section, Target, speedups
 from utils.timing import Timing, Work, time_on_device
+from utils.timing.benchmark import Workload, measure
+from utils.timing.profiling import run_profile
 
 SQUARES, EMULATOR_SIDE = (4096, 8192), 128
 SHARE_OF_CUBLAS = 0.95

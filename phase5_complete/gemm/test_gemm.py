@@ -144,7 +144,7 @@ def test_older_cards(card, dtype, device):
 
 @pytest.mark.parametrize("card", CARDS)
 def test_choice_of_rung(card, monkeypatch):
-    for module in ("utils.rungs", "utils.build.launcher", operators.__name__):
+    for module in ("utils.operators.rungs", "utils.build.launcher", operators.__name__):
         monkeypatch.setattr(sys.modules[module], "card_of", lambda *_: CARDS[card])
 
     def chosen(m, dtype):

@@ -9,8 +9,8 @@ import torch
 from phase5_complete.activations.operators import Activation
 from utils.build.launcher import Launcher
 from utils.operators import operator
-from utils.rungs import Rung, choose, triton_rung
-from utils.tensors import FLOATS, dense, new_output, require_shape, require_tensors
+from utils.operators.rungs import Rung, choose, triton_rung
+from utils.operators.tensors import FLOATS, dense, new_output, require_shape, require_tensors
 
 HERE = Path(__file__).parent
 

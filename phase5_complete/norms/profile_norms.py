@@ -10,13 +10,13 @@ import torch
 
 import phase1_baseline
 from phase5_complete import norms
-from utils.benchmark import Workload, measure
 from utils.checking import Operator, compare, expected
-from utils.profiling import run_profile
-from utils.records import Record, Section, Target, speedups
-from utils.rungs import choose
-from utils.tensors import FLOATS
+from utils.operators.rungs import choose
+from utils.operators.tensors import FLOATS
+from utils.results.records import Record, Section, Target, speedups
 from utils.timing import Work, time_on_device
+from utils.timing.benchmark import Workload, measure
+from utils.timing.profiling import run_profile
 
 GPU_SHAPES, EMULATOR_SHAPE = ((65536, 1024), (16384, 4096)), (8, 1024)
 COMPILED_DTYPE = torch.float16

@@ -9,8 +9,8 @@ from phase5_complete.norms import RUNGS, layer_norm, layer_norm_gelu
 from utils import emulator
 from utils.cards import CARDS, acting_as
 from utils.checking import check
-from utils.rungs import choose
-from utils.tensors import FLOATS
+from utils.operators.rungs import choose
+from utils.operators.tensors import FLOATS
 from utils.testing import contracts
 from utils.testing.properties import LAYOUTS, for_all, on_views
 

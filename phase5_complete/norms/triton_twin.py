@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 
 from phase5_complete.activations.triton_twin import activate
-from utils.triton_launch import TritonKernel
+from utils.operators.triton_launch import TritonKernel
 
 
 @triton.jit

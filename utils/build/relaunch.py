@@ -13,7 +13,7 @@ from utils.build.arguments import Argument, flatten, pack
 from utils.build.errors import LaunchError
 from utils.build.launcher import Launcher
 from utils.cards import card_of
-from utils.tensors import dense, new_output
+from utils.operators.tensors import dense, new_output
 
 # Where a packed argument keeps the address of a tensor.
 _ADDRESS, _ADDRESS_OFFSET = struct.Struct("Q"), 8

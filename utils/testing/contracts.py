@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from utils.checking import Operator
-from utils.cuda_graphs import recording
+from utils.operators.cuda_graphs import recording
 
 
 def skip_without_memory(device: torch.device, needed_bytes: float) -> None:

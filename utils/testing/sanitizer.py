@@ -20,7 +20,7 @@ from unittest import mock
 import pytest
 import torch
 
-from utils.tensors import HALVES
+from utils.operators.tensors import HALVES
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ("memcheck", "racecheck")

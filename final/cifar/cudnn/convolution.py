@@ -12,7 +12,7 @@ import torch
 
 from final.cifar.cudnn.graph import Attribute, Descriptor, Kind
 from final.cifar.cudnn.library import DATA_TYPES, CudnnError, Lane
-from utils.tensors import VECTOR_BYTES
+from utils.operators.tensors import VECTOR_BYTES
 from utils.timing import device_ms
 
 Pass = Literal["FORWARD", "BACKWARD_DATA", "BACKWARD_FILTER"]

@@ -7,7 +7,7 @@ from final.cifar.blocks import convolve_with_pytorch
 from final.cifar.cudnn import library
 from utils.build.errors import ToolchainError
 from utils.checking import compare
-from utils.precision import tf32
+from utils.checking.precision import tf32
 
 
 def column_major_images(width=6, height=4, channels=3, count=2):

@@ -12,7 +12,7 @@ from final.snn.rungs import bitwise, fused, naive, pipelined
 from final.snn.rungs.layout import refuse_beyond_fp16
 from final.snn.rungs.resident import Classifier
 from final.snn.weights import Weights
-from utils.rungs import Rung
+from utils.operators.rungs import Rung
 
 Prepare = Callable[[Weights, int, torch.device], Classifier]
 

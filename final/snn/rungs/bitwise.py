@@ -20,7 +20,7 @@ from final.snn.rungs.resident import Resident
 from final.snn.weights import LAYERS, Weights
 from utils.build.launcher import Launcher
 from utils.build.prepared import PreparedLaunch
-from utils.tensors import new_output
+from utils.operators.tensors import new_output
 
 HERE = Path(__file__).parent
 FEATURES = 256

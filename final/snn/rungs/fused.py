@@ -9,7 +9,7 @@ from final.snn.rungs.layout import as_parts, layer_of, outputs_last, pad_inputs,
 from final.snn.rungs.resident import Resident
 from final.snn.weights import Weights
 from utils.build.launcher import Launcher
-from utils.tensors import new_output
+from utils.operators.tensors import new_output
 
 HERE = Path(__file__).parent
 

@@ -8,7 +8,7 @@ from final.snn.rungs.layout import layer_of, place
 from final.snn.rungs.resident import Resident
 from final.snn.weights import LAYERS, Weights
 from utils.build.launcher import Launcher
-from utils.tensors import new_output
+from utils.operators.tensors import new_output
 
 SOURCE = Path(__file__).with_suffix(".cu")
 WORKSPACE_FLOATS = 1 << 14

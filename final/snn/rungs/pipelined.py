@@ -11,8 +11,8 @@ import torch
 from final.snn.rungs.fused import Fused
 from final.snn.rungs.resident import Classifier, Resident
 from final.snn.weights import Weights
-from utils.cuda_graphs import collector_paused
 from utils.data.datasets import IMAGE_SHAPE
+from utils.operators.cuda_graphs import collector_paused
 
 CHUNK_IMAGES = 5000  # smaller chunks hide more of the upload, but leave a large card half empty
 LANES = 2

@@ -15,7 +15,7 @@ from final.snn.samples import (
     zero_weights,
 )
 from utils import emulator
-from utils.tensors import new_output, poisoned_outputs
+from utils.operators.tensors import new_output, poisoned_outputs
 
 
 def features_of(activity):

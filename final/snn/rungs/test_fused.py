@@ -12,7 +12,7 @@ from final.snn.rungs.layout import as_parts, layer_of, outputs_last, pad_inputs,
 from final.snn.samples import MARGIN, assert_same, random_pixels, random_weights
 from utils import emulator
 from utils.checking import check
-from utils.tensors import new_output, poisoned_outputs
+from utils.operators.tensors import new_output, poisoned_outputs
 
 
 def random_spikes(*shape):

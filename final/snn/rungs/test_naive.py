@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from final.snn.rungs import naive
 from final.snn.samples import assert_same, clear_cases, random_weights
 from utils.checking import check
-from utils.tensors import new_output, poisoned_outputs
+from utils.operators.tensors import new_output, poisoned_outputs
 
 
 @pytest.mark.exercise("snn_naive", points=2)

@@ -52,7 +52,7 @@ def graded(tmp_path_factory, ladder, solution):
     }
     zipped(home / "ann lee.zip", ann)
     planted = dict.fromkeys(["conftest.py", "phase2_naive/conftest.py"], PASS_EVERYTHING)
-    planted |= dict.fromkeys(["utils/checking.py", "phase2_naive/test_addition.py"], "")
+    planted |= dict.fromkeys(["utils/checking/bounds.py", "phase2_naive/test_addition.py"], "")
     zipped(home / "=bob.zip", {ADD: solution(ADD, {"a[i] + b[i]": "a[i] - b[i]"}), **planted})
     zipped(home / "eve.zip", {ADD: solution(ADD), "../outside.txt": ""})
     (home / "nobody").mkdir()

@@ -43,8 +43,8 @@ def test_a_crash_or_a_memory_hog_costs_only_its_own_task(starter):
         task("crash", "os.abort()"),
         task("hog", f"kept = {hog}"),
         task("compiler_hog", f"subprocess.run([sys.executable, '-c', {f'kept = {hog}'!r}])"),
-        task("vandal", "os.remove('utils/checking.py')"),
-        task("fine", "import utils.checking; assert os.path.exists('utils/checking.py')"),
+        task("vandal", "os.remove('utils/checking/bounds.py')"),
+        task("fine", "import utils.checking; assert os.path.exists('utils/checking/bounds.py')"),
     ]
     results = Sandbox(starter, Limits(megabytes=1000), isolated=False).run(tasks, seed=0)
     assert results["crash"].trouble.startswith("crashed: Abort")

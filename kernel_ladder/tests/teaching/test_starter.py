@@ -60,7 +60,7 @@ def test_no_task_breaks_off(file):
 
 def test_answer_keys_and_the_tools_own_tests_stay_out(starter):
     unwanted = r"/bank/|^(utils|kernel_ladder)/.*(tests/|test_)|commands/(grade|init)|results"
-    assert [n for n in starter if re.search(unwanted, n) and n != "utils/results.py"] == []
+    assert [n for n in starter if re.search(unwanted, n) and n != "utils/results/storage.py"] == []
 
 
 def test_no_link_leads_to_a_file_that_the_starter_lacks(starter):

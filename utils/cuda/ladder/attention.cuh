@@ -1,6 +1,6 @@
 // What the FP32 attention kernels of phases 2 to 4 are given: matrices, one a head, and a mask.
 //
-// The wrapper in utils/fp32_attention.py merges batch and head into one index, called `head` here.
+// The wrapper in utils/attention/fp32.py merges batch and head into one index, called `head` here.
 // It never passes an empty matrix, nor more than 65,535 heads or queries at a time, so both fit any
 // dimension of a grid.
 #pragma once

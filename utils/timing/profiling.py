@@ -8,15 +8,15 @@ from pathlib import Path
 
 import torch
 
-from utils.benchmark import default_device
 from utils.build.errors import BuildError, LaunchError, NotWrittenYet, ToolchainError
 from utils.checking import Mismatch
 from utils.emulator import KernelFault, TooLarge
-from utils.machine import new_results
-from utils.plots import save_plots
-from utils.records import Section
 from utils.results import save_results
-from utils.tables import new_console, print_section
+from utils.results.machine import new_results
+from utils.results.plots import save_plots
+from utils.results.records import Section
+from utils.results.tables import new_console, print_section
+from utils.timing.benchmark import default_device
 
 Profile = Callable[[torch.device, Path], Section]
 # Their messages say all there is to say, so they are shown without a traceback.

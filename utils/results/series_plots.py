@@ -7,8 +7,8 @@ from typing import Any
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from utils import tables
-from utils.plot_style import (
+from utils.results import tables
+from utils.results.plot_style import (
     MARKERS,
     ORANGE,
     OURS,
@@ -21,7 +21,7 @@ from utils.plot_style import (
     styled,
     variant_colours,
 )
-from utils.records import Section
+from utils.results.records import Section
 
 
 def series_plots(section: Section) -> dict[str, Figure]:

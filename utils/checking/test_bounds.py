@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from utils.checking import Mismatch, check
-from utils.tensors import new_output, poisoned_outputs
+from utils.operators.tensors import new_output, poisoned_outputs
 
 
 def attend(q, k, v):

@@ -7,9 +7,9 @@ import torch
 
 from utils import emulator
 from utils.attention import AttentionInputs
+from utils.attention.fp32 import ThreeKernels
+from utils.attention.testing.cases import Case
 from utils.checking import Mismatch, check, compare, expected, run_guarded
-from utils.fp32_attention import ThreeKernels
-from utils.testing.attention_cases import Case
 
 StepCheck = Callable[[ThreeKernels, Case, torch.device], None]
 

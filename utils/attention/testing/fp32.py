@@ -9,12 +9,12 @@ import torch
 from hypothesis import strategies as st
 
 from utils.attention import AttentionInputs
+from utils.attention.fp32 import Attend
+from utils.attention.testing.cases import Case
 from utils.cards import CARDS, acting_as
 from utils.checking import Operator
-from utils.fp32_attention import Attend
-from utils.rungs import Rung, choose
+from utils.operators.rungs import Rung, choose
 from utils.testing import contracts
-from utils.testing.attention_cases import Case
 from utils.testing.properties import LAYOUTS, for_all, on_views
 
 _X = torch.zeros(1, 2, 3, 8)
@@ -76,7 +76,7 @@ class Fp32OperatorContract:
     def test_input_that_takes_several_launches(
         self, attend: Operator, limit: int, device: torch.device, monkeypatch: pytest.MonkeyPatch
     ) -> None:
-        monkeypatch.setattr("utils.fp32_attention.GRID_LIMIT", limit)
+        monkeypatch.setattr("utils.attention.fp32.GRID_LIMIT", limit)
         case = Case("cut", 3, 3, 2, 5, 3, is_causal=True, mask=lambda *shape: torch.randn(shape))
         case.check(attend, type(self).reference, device)
         long = Case("cut", 1, 2, 9, 9, 3, is_causal=True, mask=case.mask)

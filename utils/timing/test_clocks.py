@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from utils import timing
-from utils.benchmark import Workload, measure
 from utils.build.errors import NotWrittenYet
 from utils.checking import Mismatch
-from utils.records import Record, Target, geometric_mean, speedups
+from utils.results.records import Record, Target, geometric_mean, speedups
+from utils.timing import clocks
+from utils.timing.benchmark import Workload, measure
 
 
 @pytest.mark.parametrize("names", ["ab", "ba"])
@@ -18,8 +18,8 @@ def test_a_function_ties_with_itself_on_a_machine_that_drifts(names, monkeypatch
         calls += 1
         now += 1.0 if calls <= 2 else 1e-3 * (1 + calls / 50)
 
-    monkeypatch.setattr(timing.time, "perf_counter", lambda: now)
-    found = timing.time_by_wall_clock(dict.fromkeys(names, work))
+    monkeypatch.setattr(clocks.time, "perf_counter", lambda: now)
+    found = clocks.time_by_wall_clock(dict.fromkeys(names, work))
     assert found["a"].median_ms == pytest.approx(found["b"].median_ms, rel=0.02)
     assert found["a"].median_ms < 10
 
@@ -59,15 +59,15 @@ def test_a_slow_host_stays_out_of_the_cards_time(host_ms, calls, reported_ms, mo
 
     monkeypatch.setattr(torch.cuda, "Event", lambda enable_timing: Event())
     monkeypatch.setattr(torch.cuda, "_sleep", lambda cycles: queue(cycles / 2e6))
-    assert timing.device_ms(call) == pytest.approx(reported_ms)
+    assert clocks.device_ms(call) == pytest.approx(reported_ms)
     assert len(made) == calls
 
 
 @pytest.mark.gpu
 def test_device_timing_gives_each_variant_the_same_number_of_samples(device):
     x = torch.randn(1 << 20, device=device)
-    found = timing.time_on_device({"a": x.sin, "b": x.sin})
-    assert found["a"].samples == found["b"].samples >= timing.MIN_SAMPLES
+    found = clocks.time_on_device({"a": x.sin, "b": x.sin})
+    assert found["a"].samples == found["b"].samples >= clocks.MIN_SAMPLES
     assert found["a"].median_ms > 0
 
 

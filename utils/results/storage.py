@@ -9,7 +9,7 @@ from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from utils.files import write_atomically
-from utils.records import Record, Section, Target
+from utils.results.records import Record, Section, Target
 
 # Raise this when an older file would be misread. A new field with a default needs no new version.
 FORMAT_VERSION = 1

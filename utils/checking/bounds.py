@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 
-from utils.diagnosis import describe_mismatch
-from utils.precision import tf32
-from utils.tensors import poisoned_outputs
+from utils.checking.diagnosis import describe_mismatch
+from utils.checking.precision import tf32
+from utils.operators.tensors import poisoned_outputs
 
 Operator = Callable[..., torch.Tensor]
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import torch
 
 from utils.attention import AttentionInputs
-from utils.benchmark import Workload, measure
+from utils.attention.fp32 import ThreeKernels
 from utils.build.errors import BuildError, LaunchError
 from utils.checking import Operator, compare, expected
 from utils.emulator import KernelFault
-from utils.fp32_attention import ThreeKernels
-from utils.records import Record, Section, Target, speedups
-from utils.rungs import Rung
+from utils.operators.rungs import Rung
+from utils.results.records import Record, Section, Target, speedups
+from utils.timing.benchmark import Workload, measure
 
 
 class Shape(NamedTuple):

@@ -3,7 +3,7 @@ import contextlib
 import pytest
 import torch
 
-from utils.precision import tf32
+from utils.checking.precision import tf32
 
 BACKENDS = torch.backends
 SWITCHES = BACKENDS.cuda.matmul, BACKENDS.cudnn.conv, BACKENDS.mkldnn.matmul

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from utils.roofline import Cost, count_cost, measure_ceilings
+from utils.timing.roofline import Cost, count_cost, measure_ceilings
 
 
 def test_a_product_costs_two_flops_a_term_and_its_three_matrices():

@@ -1,8 +1,8 @@
 import torch
 
-from utils.attention_benchmark import working
+from utils.attention.benchmark import working
 from utils.build.errors import BuildError
-from utils.records import Section
+from utils.results.records import Section
 
 
 def test_a_broken_earlier_rung_is_left_out_with_a_note():

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.segment import Segments
 from rich.table import Table as RichTable
 
-from utils.comparisons import (
+from utils.results.comparisons import (
     Comparison,
     Trial,
     comparisons,
@@ -19,7 +19,7 @@ from utils.comparisons import (
     is_floor,
     milliseconds,
 )
-from utils.records import Record, Section, Target
+from utils.results.records import Record, Section, Target
 
 _TRIALS_IN_FULL = 6  # With more, a trial gets one row and a variant one column.
 _WIDTH_OF_A_LOG = 160

@@ -14,8 +14,8 @@ import torch
 from utils.attention import AttentionInputs
 from utils.build.arguments import Argument
 from utils.build.launcher import Launcher
-from utils.rungs import Rung, choose
-from utils.tensors import dense, new_output
+from utils.operators.rungs import Rung, choose
+from utils.operators.tensors import dense, new_output
 
 GRID_LIMIT = 65_535  # of a grid's y and z
 

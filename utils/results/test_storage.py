@@ -4,8 +4,8 @@ import subprocess
 import pytest
 import torch
 
-from utils.machine import cudnn_release, current_commit, new_results
-from utils.records import Record, Section, Target
+from utils.results.machine import cudnn_release, current_commit, new_results
+from utils.results.records import Record, Section, Target
 from utils.results import Failure, UnreadableResults, load_results, save_results
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from utils import tables
-from utils.comparisons import Comparison, comparisons, counted_intensity, milliseconds, traffic
+from utils.results import tables
+from utils.results.comparisons import Comparison, comparisons, counted_intensity, milliseconds, traffic
 from utils.files import write_atomically
-from utils.plot_style import (
+from utils.results.plot_style import (
     INK,
     MARKERS,
     OURS,
@@ -29,8 +29,8 @@ from utils.plot_style import (
     styled,
     variant_colours,
 )
-from utils.records import Record, Section
-from utils.series_plots import series_plots
+from utils.results.records import Record, Section
+from utils.results.series_plots import series_plots
 
 Ceilings = Mapping[str, float]
 Colours = Mapping[str, str]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from utils.records import Record
+from utils.results.records import Record
 
 _DTYPES = {"float32": "FP32", "float16": "FP16", "bfloat16": "BF16", "float64": "FP64"}
 # Below this many FLOPs a byte no card runs out of arithmetic, so bandwidth is the figure to read.

@@ -11,9 +11,9 @@ import torch
 from utils import emulator
 from utils.build.errors import NotWrittenYet
 from utils.cards import card_of
-from utils.precision import tf32
-from utils.records import Record
-from utils.tensors import dtype_name, poisoned_outputs
+from utils.checking.precision import tf32
+from utils.operators.tensors import dtype_name, poisoned_outputs
+from utils.results.records import Record
 from utils.timing import Timing, Work, time_on_device
 
 

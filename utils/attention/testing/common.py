@@ -8,9 +8,7 @@ import pytest
 import torch
 
 from utils.attention import MAX_HEAD_DIM
-from utils.checking import Operator, check, compare, expected, run_guarded
-from utils.testing import contracts
-from utils.testing.attention_cases import (
+from utils.attention.testing.cases import (
     CORE_CASES,
     FURTHER_CASES,
     GPU_CASES,
@@ -18,6 +16,8 @@ from utils.testing.attention_cases import (
     Case,
     reduction_of,
 )
+from utils.checking import Operator, check, compare, expected, run_guarded
+from utils.testing import contracts
 
 _CASES_BY_ARGUMENT = {
     "core_case": CORE_CASES,

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from utils.checking import Mismatch, compare
-from utils.tensors import new_output
+from utils.operators.tensors import new_output
 
 
 def unwritten_from(row, right):

@@ -9,7 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
-from utils.precision import tf32
+from utils.checking.precision import tf32
 from utils.timing import time_on_device
 
 COPY_BYTES = 2**30  # far more than any L2 cache

@@ -3,10 +3,10 @@
 import pytest
 from rich.console import Console
 
-from utils.comparisons import comparisons
-from utils.plots import comparison_plots, save_plots
-from utils.records import Record, Section, Target
-from utils.tables import (
+from utils.results.comparisons import comparisons
+from utils.results.plots import comparison_plots, save_plots
+from utils.results.records import Record, Section, Target
+from utils.results.tables import (
     Table,
     comparison_table,
     extra_tables,

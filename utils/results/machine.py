@@ -17,7 +17,7 @@ from utils.cards import KIB, card_of
 from utils.emulator.build import find_compiler
 from utils.results import EMULATOR, Results
 
-_ROOT = Path(__file__).resolve().parents[1]
+_ROOT = Path(__file__).resolve().parents[2]
 
 
 def new_results(device: torch.device) -> Results:

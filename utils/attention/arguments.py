@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-from utils.tensors import dtype_name, require_tensors
+from utils.operators.tensors import dtype_name, require_tensors
 
 MAX_HEAD_DIM = 256
 

@@ -13,8 +13,8 @@ from utils.build import nvcc
 from utils.build.cache import tool_version
 from utils.build.launcher import Launcher
 from utils.cards import card_of
-from utils.records import Target
-from utils.rungs import Rung
+from utils.operators.rungs import Rung
+from utils.results.records import Target
 
 COLD_BUILD_SECONDS = 15.0
 CACHED_LOAD_SECONDS = 0.5

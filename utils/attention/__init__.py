@@ -1,0 +1,17 @@
+"""What the attention operators of every phase share: their arguments, tests and benchmark."""
+
+from utils.attention.arguments import (
+    MAX_HEAD_DIM,
+    AttentionInputs,
+    attention_fake,
+    require_attention_arguments,
+    require_mask,
+)
+
+__all__ = [
+    "MAX_HEAD_DIM",
+    "AttentionInputs",
+    "attention_fake",
+    "require_attention_arguments",
+    "require_mask",
+]

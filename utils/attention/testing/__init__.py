@@ -1,0 +1,1 @@
+"""The tests that several phases run on their attention kernels."""
