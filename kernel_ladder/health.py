@@ -12,13 +12,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernel_ladder import toolkit
 from kernel_ladder.evaluation.nsight import find_ncu
 from kernel_ladder.roots import course_root
 
 _PIP = f"{shlex.quote(sys.executable)} -m pip install"
 _OLDEST_TORCH = (2, 10)
 _PROBE_THREADS = 32
+_FIRST_DRIVER = {12: 525, 13: 580}  # by CUDA's major release
+_TORCH_FOR_CUDA_12 = "torch==2.10.0"  # later releases on PyPI are built for CUDA 13
 # What each part of the course imports, as {module: package}.
 _PACKAGES = {
     "Tests": {"pytest": "pytest", "hypothesis": "hypothesis"},
@@ -41,7 +42,7 @@ def examine() -> Iterator[Finding]:
     yield Finding("Course", str(course_root()))
     yield Finding("Python", f"{platform.python_version()} at {sys.executable}")
     pytorch = _pytorch()
-    essentials = [pytorch] if pytorch.mend else [pytorch, _host_compiler(), _cache()]
+    essentials = [pytorch] if pytorch.mend else [pytorch, _host_compiler(), _ninja(), _cache()]
     yield from essentials
     if not any(finding.mend for finding in essentials):
         yield _probe("Emulator", "cpu")
@@ -58,6 +59,14 @@ def examine() -> Iterator[Finding]:
         addr2line = shutil.which("addr2line") or shutil.which("llvm-addr2line")
         yield _program("Lines of faults", addr2line, _system_install("binutils"))
         yield _program("Grading sandbox", shutil.which("bwrap"), _system_install("bubblewrap"))
+
+
+def unused_gpu() -> str | None:
+    """For when PyTorch sees no GPU: a warning, if there is one that nobody has hidden."""
+    finding = _why_no_gpu()
+    if finding.mend is None or "CUDA_VISIBLE_DEVICES" in os.environ:
+        return None
+    return f"GPU: {finding.state}, so kernels run on the emulator.\nTo mend it: {finding.mend}"
 
 
 def _system_install(package: str) -> str:
@@ -95,6 +104,15 @@ def _host_compiler() -> Finding:
         return Finding("C++ compiler", str(error).split(". ")[0], mend)
 
 
+def _ninja() -> Finding:
+    """pip puts it beside Python, which is not on PATH unless the environment is activated."""
+    beside_python = None
+    if importlib.util.find_spec("ninja"):
+        beside_python = shutil.which("ninja", path=importlib.import_module("ninja").BIN_DIR)
+    path = beside_python or shutil.which("ninja")
+    return Finding("ninja", path) if path else Finding("ninja", "not found", f"{_PIP} ninja")
+
+
 def _cache() -> Finding:
     from utils.build.cache import cache_dir
 
@@ -111,21 +129,26 @@ def _cache() -> Finding:
 def _gpu() -> Iterator[Finding]:
     import torch
 
+    from utils.build import toolkit
     from utils.build.errors import ToolchainError
-    from utils.build.nvcc import find_nvcc
-    from utils.cards import real_card
+    from utils.cards import TURING, real_card
     from utils.results.machine import driver_version, nvcc_version
 
     if not torch.cuda.is_available():
-        yield _why_no_gpu(driver_version(), torch.version.cuda)
+        yield _why_no_gpu()
         return
-    card, cuda = real_card(torch.device("cuda")), str(torch.version.cuda)
-    yield Finding("GPU", f"{card.name}, sm_{card.capability}, driver {driver_version()}")
+    card = real_card(torch.device("cuda"))
+    described = f"{card.name}, sm_{card.capability}, driver {driver_version()}"
+    if card.capability < TURING:
+        yield Finding("GPU", f"{described}: too old", toolkit.CARD_TOO_OLD)
+        return
+    yield Finding("GPU", described)
     try:
-        yield Finding("nvcc", f"{nvcc_version()} at {find_nvcc()}")
+        toolkit.require_toolkit_for(card, card.capability)
+        yield Finding("nvcc", f"{nvcc_version()} at {toolkit.find_nvcc()}")
     except ToolchainError as error:
-        mend = "unset CUDA_HOME" if os.environ.get("CUDA_HOME") else toolkit.mend(cuda)
-        yield Finding("nvcc", str(error).split(". ")[0], mend)
+        state, _, mend = str(error).partition(". ")
+        yield Finding("nvcc", state, mend or toolkit.mend())
     else:
         yield _probe("Kernels on the GPU", "cuda")
     yield _program("Nsight Compute", find_ncu(), "conda install -c conda-forge nsight-compute")
@@ -135,7 +158,11 @@ def _gpu() -> Iterator[Finding]:
     )
 
 
-def _why_no_gpu(driver: str | None, torch_cuda: str | None) -> Finding:
+def _why_no_gpu() -> Finding:
+    import torch
+    from utils.machine import driver_version
+
+    driver, torch_cuda = driver_version(), torch.version.cuda
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
     if driver is None:
         return Finding("GPU", "no NVIDIA driver answers, so kernels run on the emulator")
@@ -145,14 +172,30 @@ def _why_no_gpu(driver: str | None, torch_cuda: str | None) -> Finding:
         state, mend = f"CUDA_VISIBLE_DEVICES is {hidden!r}", "unset CUDA_VISIBLE_DEVICES"
     else:
         state = f"driver {driver} does not start PyTorch's CUDA {torch_cuda}"
-        mend = "update the driver, or install a PyTorch for the CUDA release that nvidia-smi shows"
+        mend = _driver_mend(_major(driver), _major(torch_cuda))
     return Finding("GPU", f"there is one, but {state}", mend, needed=False)
+
+
+def _driver_mend(driver: int, cuda: int) -> str:
+    needed = _FIRST_DRIVER.get(cuda, 0)
+    if driver >= needed:
+        return "restart or update the driver, or install a PyTorch for the CUDA in nvidia-smi"
+    update = f"update the driver to {needed} or later"
+    if driver < _FIRST_DRIVER[12]:
+        return update
+    return f"{update}, or run: {_PIP} {_TORCH_FOR_CUDA_12}"
+
+
+def _major(version: str) -> int:
+    digits = re.match(r"\d+", version)
+    return int(digits[0]) if digits else 0
 
 
 def _probe(piece: str, device: str) -> Finding:
     """A compiler can be there and still not work, so this builds a kernel and runs it."""
     import torch
 
+    from utils.build import toolkit
     from utils.build.launcher import Launcher
 
     try:
@@ -164,5 +207,5 @@ def _probe(piece: str, device: str) -> Finding:
     except (RuntimeError, ValueError) as error:
         state = str(error)
     if device == "cuda":
-        return Finding(piece, state, toolkit.mend(str(torch.version.cuda)))
+        return Finding(piece, state, toolkit.explain(state) or toolkit.mend())
     return Finding(piece, state, f"{_system_install('clang')} && export CXX=clang++")

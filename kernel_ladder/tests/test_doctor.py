@@ -66,17 +66,48 @@ def test_a_gpu_that_pytorch_does_not_see_is_explained(monkeypatch, cuda, hidden,
     assert expected in doctor(CUDA_VISIBLE_DEVICES=hidden)[1]
 
 
-def test_a_gpu_with_a_wrong_cuda_home_is_not_ready(monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    ("driver", "words"),
+    [
+        ("570.86", ["driver 570.86", "CUDA 13.0", "580 or later", "pip install torch==2.10.0"]),
+        ("470.1", ["driver 470.1", "580 or later\n"]),
+        (None, []),
+    ],
+)
+def test_make_says_that_a_driver_is_too_old(monkeypatch, capsys, driver, words):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(machine, "driver_version", lambda: driver)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    toolkit.main()
+    said = capsys.readouterr().out
+    assert bool(said) == bool(words)
+    assert [word for word in words if word not in said] == []
+
+
+@pytest.mark.parametrize(
+    ("card", "release", "words"),
+    [
+        (cards.CARDS["t4"], None, ["MISSING nvcc CUDA_HOME is", "or unset it"]),
+        (cards.CARDS["h100"], "12.4", ["MISSING nvcc nvcc 12.4", "12.5", "unset CUDA_HOME"]),
+        (cards.Card("V100", 70, 96 * cards.KIB, 80), "12.4", ["MISSING GPU V100", "needs a T4"]),
+    ],
+)
+def test_a_gpu_that_nvcc_cannot_serve_is_not_ready(monkeypatch, tmp_path, card, release, words):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
-    monkeypatch.setattr(cards, "real_card", lambda device: cards.CARDS["t4"])
+    monkeypatch.setattr(cards, "real_card", lambda device: card)
+    if release:
+        (tmp_path / "bin").mkdir()
+        (tmp_path / "bin/nvcc").write_text(f"#!/bin/sh\necho release {release}, V{release}.1")
+        (tmp_path / "bin/nvcc").chmod(0o755)
     exit_code, text = doctor(CUDA_HOME=str(tmp_path))
     assert exit_code == 1
-    assert "MISSING nvcc CUDA_HOME is" in text
-    assert "unset CUDA_HOME" in text
+    assert [word for word in words if word not in text] == []
 
 
-def test_nvcc_comes_from_pypi_only_where_pypi_has_it():
-    assert toolkit.mend("13.0").endswith("'cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]==13.0.*'")
-    assert toolkit.install_command("12.8") is None
-    assert "cuda-nvcc=12.8" in toolkit.mend("12.8")
+def test_ninja_need_not_be_on_path(monkeypatch, tmp_path):
+    pytest.importorskip("ninja")
+    assert "ok ninja" in doctor(PATH=str(tmp_path))[1]
+    monkeypatch.setitem(sys.modules, "ninja", None)
+    assert "MISSING ninja not found" in doctor(PATH=str(tmp_path))[1]

@@ -233,19 +233,6 @@ print(cached_build("copy", [source], [], compile).read_text())
 
 
 class TestToolchain:
-    def test_a_wrong_cuda_home(self, tmp_path, monkeypatch):
-        monkeypatch.setenv("CUDA_HOME", str(tmp_path))
-        with pytest.raises(ToolchainError, match=r"CUDA_HOME is .* or unset it"):
-            nvcc.find_nvcc()
-
-    def test_no_nvcc(self, tmp_path, monkeypatch):
-        monkeypatch.delenv("CUDA_HOME", raising=False)
-        monkeypatch.setenv("PATH", str(tmp_path))
-        monkeypatch.setattr(sys, "path", [])
-        monkeypatch.setattr(nvcc, "USUAL_NVCC", tmp_path / "nvcc")
-        with pytest.raises(ToolchainError, match="pip install"):
-            nvcc.find_nvcc()
-
     @pytest.fixture
     def fake_nvcc(self, tmp_path, monkeypatch):
         """Installs an nvcc that answers --version, and otherwise runs a line of shell."""
@@ -268,7 +255,7 @@ class TestToolchain:
             nvcc.build(source, CARDS["t4"])
 
     def test_another_card_or_nvcc_gets_a_fresh_build(self, source, fake_nvcc):
-        writes_its_output = 'for last; do :; done; touch "$last"'
+        writes_its_output = 'for last; do :; done; [ "$1" = --dryrun ] || touch "$last"'
         fake_nvcc(writes_its_output)
         built = [nvcc.build(source, CARDS[card]) for card in ("t4", "t4", "a100")]
         fake_nvcc(writes_its_output, version="13.1")
