@@ -40,7 +40,8 @@ def files_under(
     if not (root / folder).is_dir():
         return
     for path in sorted((root / folder).iterdir()):
-        if any(path.match(pattern) for pattern in (".*", *_GENERATED, *leaving_out)):
+        generated = () if (path / "__init__.py").is_file() else _GENERATED  # utils/results is code
+        if any(path.match(pattern) for pattern in (".*", *generated, *leaving_out)):
             continue
         if path.is_dir():
             yield from files_under(root, f"{folder}/{path.name}", suffixes, leaving_out)
