@@ -160,7 +160,8 @@ def _gpu() -> Iterator[Finding]:
 
 def _why_no_gpu() -> Finding:
     import torch
-    from utils.machine import driver_version
+
+    from utils.results.machine import driver_version
 
     driver, torch_cuda = driver_version(), torch.version.cuda
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
