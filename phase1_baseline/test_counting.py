@@ -24,7 +24,7 @@ def check_cost(answer, operator, dtype, *shapes):
 
 
 @DTYPES
-@pytest.mark.exercise("count_costs", points=1)
+@pytest.mark.exercise("count_costs")
 def test_gelu_cost(dtype):
     rows, width = sizes(2)
     answer = counting.gelu_cost(rows * width, dtype.itemsize)
@@ -32,7 +32,7 @@ def test_gelu_cost(dtype):
 
 
 @DTYPES
-@pytest.mark.exercise("count_costs", points=1)
+@pytest.mark.exercise("count_costs")
 def test_layer_norm_cost(dtype):
     rows, width = sizes(2)
     answer = counting.layer_norm_cost(rows, width, dtype.itemsize)
@@ -40,7 +40,7 @@ def test_layer_norm_cost(dtype):
 
 
 @DTYPES
-@pytest.mark.exercise("count_costs", points=2)
+@pytest.mark.exercise("count_costs")
 def test_linear_cost(dtype):
     rows, inputs, outputs = sizes(3)
     answer = counting.linear_cost(rows, inputs, outputs, dtype.itemsize)
@@ -48,7 +48,7 @@ def test_linear_cost(dtype):
 
 
 @DTYPES
-@pytest.mark.exercise("count_costs", points=2)
+@pytest.mark.exercise("count_costs")
 def test_mlp_cost(dtype):
     rows, hidden, ff = sizes(3)
     answer = counting.mlp_cost(rows, hidden, ff, dtype.itemsize)
@@ -58,7 +58,7 @@ def test_mlp_cost(dtype):
 
 # In FP16, attention widens its scores to FP32, so no one size would describe them all.
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["fp32", "fp64"])
-@pytest.mark.exercise("count_costs", points=4)
+@pytest.mark.exercise("count_costs")
 def test_attention_cost(dtype):
     shape = sizes(3)
     answer = counting.attention_cost(*shape, dtype.itemsize)

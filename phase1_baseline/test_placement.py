@@ -17,13 +17,13 @@ def kernel_that_needs(card, computing, moving):
     return Cost(round(computing * card.fp32_flops), round(moving * card.bytes_per_second))
 
 
-@pytest.mark.exercise("roofline", points=1)
+@pytest.mark.exercise("roofline")
 def test_at_the_ridge_both_take_equally_long():
     card = made_up_card()
     assert placement.ridge_point(card) == pytest.approx(kernel_that_needs(card, 1, 1).intensity)
 
 
-@pytest.mark.exercise("roofline", points=1)
+@pytest.mark.exercise("roofline")
 def test_which_roof_a_kernel_is_under():
     for _ in range(8):
         card = made_up_card()
@@ -32,14 +32,14 @@ def test_which_roof_a_kernel_is_under():
 
 
 @pytest.mark.parametrize(("moving", "share_of_peak"), [(0.1, 1.0), (1, 1.0), (4, 0.25)])
-@pytest.mark.exercise("roofline", points=1)
+@pytest.mark.exercise("roofline")
 def test_attainable_flops(moving, share_of_peak):
     card = made_up_card()
     answer = placement.attainable_flops(kernel_that_needs(card, 1, moving), card)
     assert answer == pytest.approx(share_of_peak * card.fp32_flops)
 
 
-@pytest.mark.exercise("roofline", points=2)
+@pytest.mark.exercise("roofline")
 def test_each_kernel_of_a_sequence_meets_its_own_roof():
     card, unit = made_up_card(), 1 + torch.rand(()).item()
     product = kernel_that_needs(card, 3 * unit, unit)

@@ -17,9 +17,9 @@ from utils.testing.properties import LAYOUTS, for_all, on_views
 RUNGS = pytest.mark.parametrize("rung", ["thread_per_element", "grid_stride"])
 
 
-def graded(points):
+def graded():
     rungs = {"thread_per_element": "vector_add", "grid_stride": "grid_stride"}
-    marks = {rung: pytest.mark.exercise(name, points=points) for rung, name in rungs.items()}
+    marks = {rung: pytest.mark.exercise(name) for rung, name in rungs.items()}
     return pytest.mark.parametrize("rung", [pytest.param(r, marks=m) for r, m in marks.items()])
 
 
@@ -27,14 +27,14 @@ def check_sum(rung, a, b):
     check(partial(vector_add, rung=rung), torch.add, a, b)
 
 
-@graded(points=3)
+@graded()
 @pytest.mark.parametrize("count", [1024, 1, 1000, 5003])
 def test_sum(rung, count, device):
     check_sum(rung, *torch.randn(2, count).to(device))
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("vector_add", points=2)
+@pytest.mark.exercise("vector_add")
 def test_every_element_has_a_thread():
     with emulator.counting() as launches:
         check_sum("thread_per_element", *torch.randn(2, 4096))
@@ -44,7 +44,7 @@ def test_every_element_has_a_thread():
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("grid_stride", points=2)
+@pytest.mark.exercise("grid_stride")
 def test_three_blocks_share_a_long_vector():
     def add_with_three_blocks(a, b):
         total = new_output(a.shape, a)

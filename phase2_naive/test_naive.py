@@ -13,31 +13,31 @@ from utils.attention.testing.steps import check_scores, check_softmax, check_val
 
 
 @pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
-@pytest.mark.exercise("naive_scores", points=7)
+@pytest.mark.exercise("naive_scores")
 def test_scores(case, device):
     check_scores(NAIVE, case, device)
 
 
 @pytest.mark.parametrize("case", MASKED_CASES, ids=str)
-@pytest.mark.exercise("naive_scores", points=3)
+@pytest.mark.exercise("naive_scores")
 def test_masked_scores(case, device):
     check_scores(NAIVE, case, device)
 
 
 @pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
-@pytest.mark.exercise("naive_softmax", points=7)
+@pytest.mark.exercise("naive_softmax")
 def test_softmax(case, device):
     check_softmax(NAIVE, case, device)
 
 
 @pytest.mark.parametrize("case", MASKED_CASES, ids=str)
-@pytest.mark.exercise("naive_softmax", points=3)
+@pytest.mark.exercise("naive_softmax")
 def test_masked_softmax(case, device):
     check_softmax(NAIVE, case, device)
 
 
 @pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
-@pytest.mark.exercise("naive_values", points=10)
+@pytest.mark.exercise("naive_values")
 def test_values(case, device):
     check_values(NAIVE, case, device)
 

@@ -45,13 +45,13 @@ def assert_coalesced(counts):
 
 
 @pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
-@pytest.mark.exercise("tiled_values", points=5)
+@pytest.mark.exercise("tiled_values")
 def test_tiled_values(case, device):
     check_values(SHARED_TILES, case, device)
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("tiled_values", points=5)
+@pytest.mark.exercise("tiled_values")
 def test_tiled_values_load_less():
     counts = count_step(check_values, SHARED_TILES)
     assert_loads_cut(counts, at_least=6)
@@ -59,13 +59,13 @@ def test_tiled_values_load_less():
 
 
 @pytest.mark.parametrize("case", CORE_CASES, ids=str)
-@pytest.mark.exercise("tiled_scores", points=5)
+@pytest.mark.exercise("tiled_scores")
 def test_tiled_scores(case, device):
     check_scores(SHARED_TILES, case, device)
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("tiled_scores", points=3)
+@pytest.mark.exercise("tiled_scores")
 def test_tiled_scores_load_less():
     counts = count_step(check_scores, SHARED_TILES)
     assert_loads_cut(counts, at_least=6)
@@ -73,7 +73,7 @@ def test_tiled_scores_load_less():
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("tiled_scores", points=2)
+@pytest.mark.exercise("tiled_scores")
 def test_tiled_scores_avoid_bank_conflicts():
     counts = count_step(check_scores, SHARED_TILES)
     assert counts["shared_requests"] > 0, "The kernel does not use shared memory."
@@ -82,19 +82,19 @@ def test_tiled_scores_avoid_bank_conflicts():
 
 
 @pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
-@pytest.mark.exercise("warp_softmax", points=4)
+@pytest.mark.exercise("warp_softmax")
 def test_warp_softmax(case, device):
     check_softmax(SHARED_TILES, case, device)
 
 
 @pytest.mark.parametrize("case", MASKED_CASES, ids=str)
-@pytest.mark.exercise("warp_softmax", points=2)
+@pytest.mark.exercise("warp_softmax")
 def test_masked_warp_softmax(case, device):
     check_softmax(SHARED_TILES, case, device)
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("warp_softmax", points=4)
+@pytest.mark.exercise("warp_softmax")
 def test_the_lanes_of_a_warp_share_a_row():
     counts = count_step(check_softmax, SHARED_TILES)
     assert counts["shuffles"] > 0, "Combine the lanes' maxima and sums with shuffles."
@@ -104,20 +104,20 @@ def test_the_lanes_of_a_warp_share_a_row():
 
 
 @pytest.mark.parametrize("case", CORE_CASES, ids=str)
-@pytest.mark.exercise("register_blocked", points=3)
+@pytest.mark.exercise("register_blocked")
 def test_blocked_scores(case, device):
     check_scores(REGISTER_BLOCKED, case, device)
 
 
 @pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
-@pytest.mark.exercise("register_blocked", points=3)
+@pytest.mark.exercise("register_blocked")
 def test_blocked_values(case, device):
     check_values(REGISTER_BLOCKED, case, device)
 
 
 @pytest.mark.emulator
 @pytest.mark.parametrize("check_step", [check_scores, check_values], ids=["scores", "values"])
-@pytest.mark.exercise("register_blocked", points=6)
+@pytest.mark.exercise("register_blocked")
 def test_registers_spare_shared_memory(check_step):
     counts = count_step(check_step, REGISTER_BLOCKED)
     assert_loads_cut(counts, at_least=24)

@@ -28,33 +28,33 @@ def launches_of(rung, case):
     return launches
 
 
-def graded(points):
+def graded():
     rungs = [
-        pytest.param(rung, marks=pytest.mark.exercise(f"fused_{rung}", points=points))
+        pytest.param(rung, marks=pytest.mark.exercise(f"fused_{rung}"))
         for rung in ("plain", "tuned")
     ]
     return pytest.mark.parametrize("rung", rungs)
 
 
-@graded(points=6)
+@graded()
 @pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
 def test_attention(rung, case, device):
     check_rung(rung, case, device)
 
 
-@graded(points=4)
+@graded()
 @pytest.mark.parametrize("case", MASKED_CASES, ids=str)
 def test_masked_attention(rung, case, device):
     check_rung(rung, case, device)
 
 
-@graded(points=1)
+@graded()
 @pytest.mark.parametrize("head_dim", [32, 128])
 def test_other_head_sizes(rung, head_dim, device):
     check_rung(rung, Case("wide", queries=19, head_dim=head_dim), device)
 
 
-@graded(points=4)
+@graded()
 @pytest.mark.emulator
 def test_the_scores_are_never_stored(rung):
     short, long = (
@@ -70,7 +70,7 @@ def test_the_scores_are_never_stored(rung):
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("fused_tuned", points=5)
+@pytest.mark.exercise("fused_tuned")
 def test_tuned_kernel_works_from_registers():
     counts = emulator.total(launches_of("tuned", COUNTED))
     from_global = counts["global_load_bytes"] / COUNTED_PRODUCTS

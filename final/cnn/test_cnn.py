@@ -36,7 +36,7 @@ def check_layer(layer, batch, device, shift=0.0):
     check(ours, REFERENCES[layer], *(x.to(device) for x in inputs), reduction=terms)
 
 
-@pytest.mark.exercise("cnn_fused_conv", points=7)
+@pytest.mark.exercise("cnn_fused_conv")
 @pytest.mark.parametrize("layer", ["conv1", "conv2"])
 def test_convolutions(layer, device):
     check_layer(layer, 3, device)
@@ -45,7 +45,7 @@ def test_convolutions(layer, device):
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("cnn_fused_conv", points=3)
+@pytest.mark.exercise("cnn_fused_conv")
 def test_a_convolution_works_from_shared_memory(device):
     with emulator.counting() as launches:
         check_layer("conv2", 1, device)
@@ -54,7 +54,7 @@ def test_a_convolution_works_from_shared_memory(device):
     assert counts["global_load_bytes"] < multiply_adds / 4, "stage the image and the weights"
 
 
-@pytest.mark.exercise("cnn_classifier", points=10)
+@pytest.mark.exercise("cnn_classifier")
 @pytest.mark.parametrize("layer", ["fc1", "fc2"])
 def test_linear_layers(layer, device):
     for batch in (1, 6):

@@ -18,14 +18,14 @@ def random_inputs(device, dtype=torch.float16, width=64):
     return torch.randint(VOCABULARY, (3, 5)).to(device), *tables
 
 
-@pytest.mark.exercise("embedding", points=6)
+@pytest.mark.exercise("embedding")
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("width", [64, 21, 1027, 4104])
 def test_matches_pytorch(device, dtype, width):
     check(embed, reference, *random_inputs(device, dtype, width))
 
 
-@pytest.mark.exercise("embedding", points=4)
+@pytest.mark.exercise("embedding")
 @pytest.mark.emulator  # where a stray read is reported, and harms no later test
 @pytest.mark.parametrize("unknown", [-1, VOCABULARY, 2**32 + 1])
 def test_an_unknown_id_gives_a_row_of_nan(device, unknown):

@@ -34,7 +34,7 @@ def captured_formula(examples, function=formula):
     return CapturedCall(function, examples)
 
 
-@pytest.mark.exercise("graph_capture", points=4)
+@pytest.mark.exercise("graph_capture")
 def test_a_replay_computes_on_new_inputs(graph_device):
     examples = random_pair(graph_device)
     call = captured_formula(examples)
@@ -42,7 +42,7 @@ def test_a_replay_computes_on_new_inputs(graph_device):
         torch.testing.assert_close(call.replay(inputs), formula(*inputs))
 
 
-@pytest.mark.exercise("graph_capture", points=3)
+@pytest.mark.exercise("graph_capture")
 def test_a_replay_does_not_run_the_python_again(graph_device):
     runs = []
 
@@ -57,7 +57,7 @@ def test_a_replay_does_not_run_the_python_again(graph_device):
     assert not runs, "replay() must launch the graph, and not call the function"
 
 
-@pytest.mark.exercise("graph_capture", points=3)
+@pytest.mark.exercise("graph_capture")
 def test_the_callers_tensors_stay_the_callers(graph_device):
     examples, inputs = random_pair(graph_device), random_pair(graph_device)
     originals = copy.deepcopy([examples, inputs])

@@ -31,7 +31,7 @@ def storage(tensor):
     return tensor.untyped_storage().data_ptr()
 
 
-@pytest.mark.exercise("transformer_layers", points=3)
+@pytest.mark.exercise("transformer_layers")
 @pytest.mark.parametrize("mask_dtype", [None, torch.bool, torch.int64, torch.float32])
 def test_attention_takes_three_kernels(reference_calls, mask_dtype):
     ours, baseline = twins(
@@ -43,7 +43,7 @@ def test_attention_takes_three_kernels(reference_calls, mask_dtype):
     assert names(reference_calls) == ["linear", "attention", "linear"]
 
 
-@pytest.mark.exercise("transformer_layers", points=1)
+@pytest.mark.exercise("transformer_layers")
 def test_q_k_and_v_are_views_of_the_projection(reference_calls):
     ours, baseline = twins(
         OptimizedMultiHeadAttention, phase1_baseline.MultiHeadAttention, HIDDEN, HEADS
@@ -54,7 +54,7 @@ def test_q_k_and_v_are_views_of_the_projection(reference_calls):
     assert {storage(tensor) for tensor in attention.inputs[:3]} == {storage(projection.result)}
 
 
-@pytest.mark.exercise("transformer_layers", points=2)
+@pytest.mark.exercise("transformer_layers")
 @pytest.mark.parametrize("with_residual", [True, False])
 def test_layer_norm_takes_one_kernel(reference_calls, with_residual):
     ours, baseline = twins(OptimizedLayerNorm, phase1_baseline.LayerNorm, HIDDEN, 0.1)
@@ -65,7 +65,7 @@ def test_layer_norm_takes_one_kernel(reference_calls, with_residual):
     assert any(given is x for given in reference_calls[0].inputs), "let the kernel do the adding"
 
 
-@pytest.mark.exercise("transformer_layers", points=2)
+@pytest.mark.exercise("transformer_layers")
 def test_mlp_leaves_the_gelu_to_an_epilogue(reference_calls):
     ours, baseline = twins(OptimizedMLP, phase1_baseline.MLP, HIDDEN, FF)
     x = torch.randn(BATCH, LENGTH, HIDDEN)
@@ -75,7 +75,7 @@ def test_mlp_leaves_the_gelu_to_an_epilogue(reference_calls):
     assert result is reference_calls[-1].result
 
 
-@pytest.mark.exercise("transformer_layers", points=2)
+@pytest.mark.exercise("transformer_layers")
 @pytest.mark.parametrize("training", [False, True])
 def test_block_matches_the_baseline_with_and_without_dropout(reference_calls, training, seed):
     pair = twins(OptimizedTransformerBlock, phase1_baseline.TransformerBlock, HIDDEN, HEADS, FF)

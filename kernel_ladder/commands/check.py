@@ -12,16 +12,15 @@ from typing import Annotated
 import typer
 
 from kernel_ladder.errors import CourseError
-from kernel_ladder.grading.trials import TRIALS
 from kernel_ladder.roots import course_root, is_installed
+from kernel_ladder.starter.declarations import Exercise
 from kernel_ladder.starter.exercises import (
     MANIFEST,
-    Exercise,
     exercises_of,
     folder_named,
     is_starter,
 )
-from kernel_ladder.starter.progress import extra_credit, next_up, remember, standings
+from kernel_ladder.starter.progress import next_up, remember, standings
 from utils.testing.scores import Score, parse_cases, points_text, tally
 
 # `python -m pytest`, but quiet about a Ctrl-C that comes before pytest is ready for one.
@@ -37,12 +36,14 @@ except KeyboardInterrupt:
 def check(
     what: Annotated[
         str | None,
-        typer.Argument(help="A phase (3, phase3_tiled, snn) or an exercise. Default: progress."),
+        typer.Argument(
+            help="A phase (3, snn), route or exercise. Default: progress."
+        ),
     ] = None,
     every_test: Annotated[
         bool, typer.Option("--all", help="In a starter, run the ungraded tests too.")
     ] = False,
-    speed: Annotated[bool, typer.Option("--speed", help="Run the speed trials too.")] = False,
+    speed: Annotated[bool, typer.Option("--speed", help="Run the speed tests too.")] = False,
     emulator: Annotated[bool, typer.Option("--emulator", help="Leave the GPU unused.")] = False,
     seed: Annotated[int | None, typer.Option(help="Draw the inputs from this seed.")] = None,
 ) -> None:
@@ -62,15 +63,16 @@ def check(
     if not is_installed(root):
         remember(root, exercises, scores)
     if speed:
-        _show_speed(scores, seed or 0)
+        _show_speed(exercises, scores, seed or 0)
     raise typer.Exit(exit_code)
 
 
 def _what_to_run(
     root: Path, exercises: Sequence[Exercise], what: str, graded_only: bool
 ) -> list[str]:
-    if exercise := next((each for each in exercises if each.name == what), None):
-        return [exercise.folder, f"--exercise={what}", "--tb=no"]
+    if named := [each for each in exercises if what in (each.name, *each.routes)]:
+        folders = dict.fromkeys(exercise.folder for exercise in named)
+        return [*folders, *(f"--exercise={exercise.name}" for exercise in named), "--tb=no"]
     # A path, from here or from the root, may also name a folder that has no exercise.
     paths = (Path(what).resolve(), (root / what.replace(".", "/").strip("/")).resolve())
     path = next((path for path in paths if path.is_dir() and root in path.parents), None)
@@ -92,7 +94,7 @@ def _run_pytest(root: Path, arguments: list[str]) -> tuple[int, list[Score]]:
         return exit_code, tally(parse_cases(cases.read_text(encoding="utf-8")))
 
 
-def _show_speed(scores: Sequence[Score], seed: int) -> None:
+def _show_speed(exercises: Sequence[Exercise], scores: Sequence[Score], seed: int) -> None:
     import torch
 
     from kernel_ladder.grading.speed import findings_of
@@ -101,33 +103,34 @@ def _show_speed(scores: Sequence[Score], seed: int) -> None:
     if not torch.cuda.is_available():
         raise CourseError("--speed needs a GPU. Without one, speed points are not graded.")
     card = card_of(torch.device("cuda", 0))
-    timed = [s for s in scores if s.exercise in TRIALS and card.runs(TRIALS[s.exercise].capability)]
+    tests = {e.name: e.speed for e in exercises if e.speed and card.runs(e.speed.capability)}
+    timed = [score for score in scores if score.exercise in tests]
     typer.echo(f"\nSpeed on the {card.name}:" if timed else "\nNone of these is timed here.")
     for score in timed:
-        trial = TRIALS[score.exercise]
-        item = trial.item({} if score.failures else findings_of(trial, seed))
+        test = tests[score.exercise]
+        item = test.item({} if score.failures else findings_of(test, seed))
         points = f"{points_text(item.earned or 0)} / {points_text(item.points)}"
         typer.echo(f"{score.exercise}: {points}, {item.message}")
 
 
 def _show_progress(root: Path, exercises: Sequence[Exercise]) -> None:
-    rows, optional = standings(root, exercises), extra_credit(root)
+    rows = standings(root, exercises)
     width = max(len(exercise.name) for exercise in exercises)
     for folder, its_rows in itertools.groupby(rows, lambda row: row.exercise.folder):
         typer.secho(folder, bold=True)
         for row in its_rows:
-            name = row.exercise.name
-            line = f"  {name:<{width}}  {row.state}{' (extra credit)' if name in optional else ''}"
+            aside = "" if row.exercise.is_core else f" ({row.exercise.part.lower()})"
+            line = f"  {row.exercise.name:<{width}}  {row.state}{aside}"
             typer.secho(line, fg="green" if row.state == "done" else None)
     typer.echo()
-    for title, is_optional in (("Core", False), ("Extra credit", True)):
-        part = [row for row in rows if (row.exercise.name in optional) == is_optional]
+    for title in sorted({exercise.part for exercise in exercises}):
+        part = [row for row in rows if row.exercise.part == title]
         done = sum(row.state == "done" for row in part)
         earned = points_text(sum(row.earned for row in part))
         typer.echo(f"{title}: {done} of {len(part)} exercises done, {earned} points earned.")
     if not is_starter(root):
         typer.echo("These are the solutions. To take the course, run: ladder init DIR")
-    elif upcoming := next_up(rows, optional):
+    elif upcoming := next_up(rows):
         exercise = upcoming.exercise
         lesson = exercise.lesson(root)
         typer.echo(f"Next: {exercise.name}, in {upcoming.where}. Its lesson is {lesson}.")

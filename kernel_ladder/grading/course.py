@@ -3,17 +3,16 @@
 import functools
 import hashlib
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernel_ladder.grading.policy import Policy, read_policy
 from kernel_ladder.grading.private_tests import PRIVATE_TESTS, read_private_tests
 from kernel_ladder.grading.tasks import PREBUILT
-from kernel_ladder.grading.trials import TRIALS, Trial
-from kernel_ladder.starter.exercises import Exercise, exercises_of, select
+from kernel_ladder.starter.declarations import Exercise
+from kernel_ladder.starter.exercises import exercises_of, select
 from kernel_ladder.starter.generate import Files, starter_of, write_files
-from kernel_ladder.starter.syllabus import read_syllabus
 from utils.emulator.build import build_runtime, find_compiler
 
 
@@ -24,7 +23,6 @@ class Course:
     all_exercises: Sequence[Exercise]
     exercises: Sequence[Exercise]  # those to be graded
     policy: Policy
-    trials: Mapping[str, Trial]
     on_top: frozenset[str]  # those that stay out of the maximum
 
     @staticmethod
@@ -37,15 +35,15 @@ class Course:
     ) -> "Course":
         exercises = exercises_of(root)
         names = [exercise.name for exercise in exercises]
+        timed = [exercise.name for exercise in exercises if exercise.speed]
         starter = starter_of(root, with_grader=True)
-        extra_credit = (entry.exercise for entry in read_syllabus(root) if entry.extra_credit)
+        extra_credit = (exercise.name for exercise in exercises if exercise.extra_credit)
         return Course(
             root,
             starter | (read_private_tests(private_tests) if private_tests else {}),
             exercises,
-            select(exercises, only) if only else exercises,
-            read_policy(points, names, TRIALS) if points else Policy(),
-            TRIALS,
+            select(exercises, only),
+            read_policy(points, names, timed) if points else Policy(),
             frozenset(extra_credit if extra_credit_on_top else ()),
         )
 

@@ -22,10 +22,10 @@ python3 -m venv venv
 venv/bin/pip install --no-cache-dir torch --index-url https://download.pytorch.org/whl/cpu
 venv/bin/pip install --no-cache-dir -r course/requirements.txt
 # Grading nothing builds the emulator now, and shows in this log that the grader works.
-mkdir -p trial/submission
-ln -s "$PWD" trial/source
-AUTOGRADER_HOME="$PWD/trial" bash run_autograder
-rm -r trial
+mkdir -p smoke_test/submission
+ln -s "$PWD" smoke_test/source
+AUTOGRADER_HOME="$PWD/smoke_test" bash run_autograder
+rm -r smoke_test
 """
 
 _RUN = """\

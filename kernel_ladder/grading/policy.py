@@ -18,7 +18,7 @@ from pathlib import Path
 
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.submissions import decode
-from kernel_ladder.starter.exercises import suggestion
+from kernel_ladder.starter.declarations import suggestion
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -56,7 +56,7 @@ def read_policy(path: Path, exercises: Collection[str], timed: Collection[str]) 
         for name, value in table.items():
             where = f"{path}: {name!r} under [{heading}]"
             if name not in known[heading]:
-                what = "has no speed trial" if name in exercises else "is no exercise"
+                what = "has no speed test" if name in exercises else "is no exercise"
                 raise CourseError(f"{where} {what}.{suggestion(name, known[heading])}")
             if type(value) not in (int, float) or not 0 <= value < math.inf:
                 raise CourseError(f"{where} must be a number from 0 up, not {value!r}.")

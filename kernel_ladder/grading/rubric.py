@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.policy import Policy
 from kernel_ladder.grading.private_tests import PRIVATE_TESTS
+from kernel_ladder.grading.speed_tests import SpeedTest
 from kernel_ladder.grading.tasks import Result, Task
-from kernel_ladder.grading.trials import Trial
-from kernel_ladder.starter.exercises import Exercise
+from kernel_ladder.starter.declarations import Exercise
 from utils.cards import Card
 from utils.testing.scores import UNFINISHED, Case, Item, Score, parse_cases, tally
 
@@ -30,13 +30,10 @@ class Rubric:
     exercises: Sequence[Exercise]
     cases: Sequence[Case]  # as the untouched starter fares
     card: Card | None
-    trials: Mapping[str, Trial]
     policy: Policy
 
     @staticmethod
-    def of(
-        exercises: Sequence[Exercise], survey: Result, trials: Mapping[str, Trial], policy: Policy
-    ) -> "Rubric":
+    def of(exercises: Sequence[Exercise], survey: Result, policy: Policy) -> "Rubric":
         if error := survey.findings.get("error"):
             raise CourseError(
                 f"The grader cannot build kernels here: {error}\n"
@@ -55,7 +52,7 @@ class Rubric:
                     "exercise, and so fail there with `not written yet`."
                 )
         card = Card(**survey.findings["card"]) if survey.findings["card"] else None
-        return Rubric(exercises, cases, card, trials, policy)
+        return Rubric(exercises, cases, card, policy)
 
     @property
     def device(self) -> str:
@@ -73,8 +70,8 @@ class Rubric:
         # Another exercise's header counts only if this one's source includes it.
         files |= {file: text for file, text in submitted.items() if file.endswith(".cuh")}
         test_files = dict.fromkeys(case.file for case in cases)
-        trial = self._trial_of(exercise)
-        timed = dataclasses.asdict(trial) if trial and not self._why_not_timed(trial) else None
+        speed = self._speed_test_of(exercise)
+        timed = dataclasses.asdict(speed) if speed and not self._why_not_timed(speed) else None
         return Task(
             exercise.name, files, [*test_files, f"--exercise={exercise.name}", "--twice"], timed
         )
@@ -87,30 +84,30 @@ class Rubric:
         total = sum(item.points for item in items)
         if total and exercise.name in self.policy.points:
             items = [_scaled(item, self.policy.points[exercise.name] / total) for item in items]
-        if trial := self._trial_of(exercise):
-            if reason := self._why_not_timed(trial):
-                items.append(Item("speed", trial.points, None, reason))
+        if speed := self._speed_test_of(exercise):
+            if reason := self._why_not_timed(speed):
+                items.append(Item("speed", speed.points, None, reason))
             else:
                 correct = not any(item.lost_points for item in items)
-                items.append(trial.item(result.findings if result and correct else {}))
+                items.append(speed.item(result.findings if result and correct else {}))
         return Score(exercise.name, tuple(items))
 
     def _cases_of(self, exercise: Exercise) -> list[Case]:
         return [case for case in self.cases if case.exercise == exercise.name]
 
-    def _trial_of(self, exercise: Exercise) -> Trial | None:
-        if (trial := self.trials.get(exercise.name)) is None:
+    def _speed_test_of(self, exercise: Exercise) -> SpeedTest | None:
+        if (speed := exercise.speed) is None:
             return None
         return dataclasses.replace(
-            trial,
-            points=self.policy.speed_points.get(exercise.name, trial.points),
-            goal=self.policy.speed_goals.get(exercise.name, trial.goal),
+            speed,
+            points=self.policy.speed_points.get(exercise.name, speed.points),
+            goal=self.policy.speed_goals.get(exercise.name, speed.goal),
         )
 
-    def _why_not_timed(self, trial: Trial) -> str | None:
+    def _why_not_timed(self, speed: SpeedTest) -> str | None:
         if self.card is None:
             return "needs a GPU"
-        return None if self.card.runs(trial.capability) else f"needs sm_{trial.capability}"
+        return None if self.card.runs(speed.capability) else f"needs sm_{speed.capability}"
 
 
 def _as_run(expected: Sequence[Case], result: Result) -> list[Case]:

@@ -63,7 +63,7 @@ class Session:
             else:
                 yield name, self._publish(self._keep(self._record_of(submission, {})))
 
-        timed = any(task.trial for tasks in batches.values() for task in tasks)
+        timed = any(task.speed_test for tasks in batches.values() for task in tasks)
         for name, results in self.pool.run(self.sandbox, batches, self.seed, timed):
             if isinstance(results, Exception):
                 yield name, results
@@ -184,7 +184,7 @@ def survey(course: Course, sandbox: Sandbox, pool: Pool, seed: int) -> Rubric:
     ((_, results),) = pool.run(generous, {task.name: tasks}, seed, timed=False)
     if isinstance(results, Exception):
         raise CourseError(f"The grader cannot run here. {results}")
-    rubric = Rubric.of(course.exercises, results[task.name], course.trials, course.policy)
+    rubric = Rubric.of(course.exercises, results[task.name], course.policy)
     if listing := results.get(private_tests.LISTING.name):
         private_tests.check_markers(listing, course.starter, [e.name for e in course.all_exercises])
     return rubric

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from kernel_ladder.grading.trials import Trial
+from kernel_ladder.grading.speed_tests import SpeedTest
 from utils.checking import Mismatch, Operator, compare, expected
 from utils.checking.precision import tf32
 from utils.timing import WARM_UP_CALLS
@@ -21,10 +21,10 @@ SAMPLES = 11
 SPIN_CYCLES = 10_000_000  # some milliseconds, in which the host queues the whole call
 
 
-def findings_of(trial: Trial, seed: int) -> dict[str, Any]:
+def findings_of(test: SpeedTest, seed: int) -> dict[str, Any]:
     torch.manual_seed(seed)
     try:
-        return {"ratio": speed_ratio(trial)}
+        return {"ratio": speed_ratio(test)}
     except Mismatch as mismatch:
         return {
             "error": "a timed call gave a wrong result. Launch on the stream that the launcher is "
@@ -32,23 +32,23 @@ def findings_of(trial: Trial, seed: int) -> dict[str, Any]:
         }
 
 
-def speed_ratio(trial: Trial) -> float:
+def speed_ratio(test: SpeedTest) -> float:
     """The baseline's median time over the student's. Raises `Mismatch` for a wrong result."""
-    baseline = pkgutil.resolve_name(trial.baseline)
-    options = {"rung": trial.rung} if trial.rung else {}
-    operator = functools.partial(pkgutil.resolve_name(trial.operator), **options)
-    dtype = getattr(torch, trial.dtype)
+    baseline = pkgutil.resolve_name(test.baseline)
+    options = {"rung": test.rung} if test.rung else {}
+    operator = functools.partial(pkgutil.resolve_name(test.operator), **options)
+    dtype = getattr(torch, test.dtype)
     ours_ms, baseline_ms = [], []
     # PyTorch's own streams do not wait for the default stream, nor it for them.
     with torch.no_grad(), tf32(False), torch.cuda.stream(torch.cuda.Stream()):
-        inputs = [torch.zeros(shape, dtype=dtype, device="cuda") for shape in trial.shapes]
+        inputs = [torch.zeros(shape, dtype=dtype, device="cuda") for shape in test.shapes]
         cache_bytes = torch.cuda.get_device_properties().L2_cache_size
         flush = torch.empty(4 * cache_bytes, dtype=torch.uint8, device="cuda")
         operator(*inputs)  # builds it
         for _ in range(WARM_UP_CALLS + SAMPLES):
             values = [torch.randn_like(tensor) for tensor in inputs]
             output, milliseconds = _timed_call(operator, inputs, values, flush)
-            compare(output, *expected(baseline, *values), trial.reduction)
+            compare(output, *expected(baseline, *values), test.reduction)
             ours_ms.append(milliseconds)
             values = [torch.randn_like(tensor) for tensor in inputs]
             baseline_ms.append(_timed_call(baseline, inputs, values, flush)[1])

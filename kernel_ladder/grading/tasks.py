@@ -23,7 +23,7 @@ class Task:
     name: str
     files: dict[str, str]
     pytest_arguments: list[str]
-    trial: dict[str, Any] | None = None  # a speed trial, to run if every test passes
+    speed_test: dict[str, Any] | None = None  # to run if every other test passes
     describes_machine: bool = False
 
 
@@ -32,6 +32,6 @@ class Result:
     cases: str = ""  # as `pytest --cases-file` writes them
     trouble: str = ""  # why the tests did not run to their end, if they did not
     passed: bool = False
-    findings: dict[str, Any] = field(default_factory=dict)  # of the trial, or about the machine
+    findings: dict[str, Any] = field(default_factory=dict)  # the speed, or about the machine
     seconds: float = 0
     megabytes: int = 0  # the most that a poll saw

@@ -48,12 +48,12 @@ def run_tests(task: Task, seed: int) -> int:
     return pytest.main([*options, f"--seed={seed}", *task.pytest_arguments])
 
 
-def run_trial(task: Task, seed: int) -> int:
+def run_speed_test(task: Task, seed: int) -> int:
     from kernel_ladder.grading.speed import findings_of
-    from kernel_ladder.grading.trials import Trial
+    from kernel_ladder.grading.speed_tests import SpeedTest
 
-    assert task.trial is not None
-    Path(_FINDINGS).write_text(json.dumps(findings_of(Trial(**task.trial), seed)))
+    assert task.speed_test is not None
+    Path(_FINDINGS).write_text(json.dumps(findings_of(SpeedTest(**task.speed_test), seed)))
     return 0
 
 
@@ -184,9 +184,9 @@ def main() -> None:
 
     results = dict(run_in_lanes(tasks, run_tests, seed, plan["lanes"], limits, deadline))
     # One at a time and last, so that nothing else uses the card while a kernel is timed.
-    timed = [task for task in tasks if task.trial and results[task.name].passed]
-    for name, trial in run_in_lanes(timed, run_trial, seed, 1, limits, deadline):
-        findings = trial.findings or {"error": trial.trouble}
+    timed = [task for task in tasks if task.speed_test and results[task.name].passed]
+    for name, timing in run_in_lanes(timed, run_speed_test, seed, 1, limits, deadline):
+        findings = timing.findings or {"error": timing.trouble}
         results[name] = dataclasses.replace(results[name], findings=findings)
     json.dump({name: dataclasses.asdict(result) for name, result in results.items()}, sys.stdout)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 import kernel_ladder
+from utils.testing.declarations import DECLARATIONS
 
 PACKAGE = Path(kernel_ladder.__file__).resolve().parent
 
@@ -22,8 +23,7 @@ _GENERATED = ("results", "__pycache__")
 
 # The tests of the tools hold kernels of their own, some of them close to an exercise's.
 _TOOL_TESTS = ("tests", "test_*", "conftest.py")
-# The bank quotes the solutions line by line. `course` is a wheel's copy of them.
-_ANSWER_KEYS = ("bank", "course")
+_ANSWER_KEYS = ("course",)  # a wheel's copy of the solutions
 _INSTRUCTOR_COMMANDS = ("init.py", "grade.py", "autograder.py")
 
 
@@ -49,6 +49,14 @@ def files_under(
             yield PurePosixPath(folder, path.name)
 
 
+def course_files_named(root: Path, name: str) -> list[Path]:
+    suffixes = [PurePosixPath(name).suffix]
+    files = (
+        file for folder in course_folders(root) for file in files_under(root, folder, suffixes)
+    )
+    return [root / file for file in files if file.name == name]
+
+
 def starter_files(root: Path, with_grader: bool = False) -> dict[PurePosixPath, Path]:
     """Each file of a starter, and the file that it is made from."""
     everything = (*_CODE, *_TEXT_AND_PICTURES, *_DATA)
@@ -59,6 +67,8 @@ def starter_files(root: Path, with_grader: bool = False) -> dict[PurePosixPath, 
     files += files_under(root, "examples", everything)
     files += files_under(root, "docs", _TEXT_AND_PICTURES)
     files += files_under(root, "notebooks", _TEXT_AND_PICTURES)
+    # By its name, and no other TOML file: the variants beside it quote the solutions.
+    files += (PurePosixPath(p.relative_to(root)) for p in course_files_named(root, DECLARATIONS))
     sources = {file: root / file for file in files}
 
     private = (*_TOOL_TESTS, *_ANSWER_KEYS, *(() if with_grader else _INSTRUCTOR_COMMANDS))

@@ -1,49 +1,22 @@
-"""Which exercises a course has, in the syllabus's order, and which files each lives in."""
+"""Which exercises a course has, in order, and which files each lives in."""
 
 import contextlib
-import difflib
+import dataclasses
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from kernel_ladder import __version__
 from kernel_ladder.errors import CourseError
 from kernel_ladder.starter.contents import course_folders, files_under
+from kernel_ladder.starter.declarations import MAIN_ROUTE, Exercise, read_lessons, suggestion
 from kernel_ladder.starter.regions import SOURCE_SUFFIXES, find_regions
-from kernel_ladder.starter.syllabus import read_syllabus
+from kernel_ladder.starter.syllabus import read_rows
 
 # A starter lists its exercises in this file, since a student may well delete the marks.
 MANIFEST = "exercises.json"
 _FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Exercise:
-    name: str
-    files: tuple[str, ...]  # from the course's root; these are all that a student hands in
-
-    @property
-    def folder(self) -> str:
-        return str(PurePosixPath(self.files[0]).parent)
-
-    def lesson(self, root: Path) -> str:
-        """The nearest README.md above its first file."""
-        pages = [folder / "README.md" for folder in PurePosixPath(self.files[0]).parents]
-        return str(next((page for page in pages if (root / page).is_file()), pages[0]))
-
-    def placeholder(self, root: Path) -> str | None:
-        """Where the first part that is still to be written stands, as file:line."""
-        pattern = re.compile(rf'\s*NOT_WRITTEN_YET\("{self.name}"\)')
-        for file in self.files:
-            if not (root / file).is_file():
-                return f"{file} (missing)"
-            lines = (root / file).read_text(encoding="utf-8", errors="replace").split("\n")
-            for number, line in enumerate(lines, start=1):
-                if pattern.match(line):
-                    return f"{file}:{number}"
-        return None
 
 
 def is_starter(root: Path) -> bool:
@@ -51,14 +24,42 @@ def is_starter(root: Path) -> bool:
 
 
 def exercises_of(root: Path) -> list[Exercise]:
+    described = _described(root)
     if is_starter(root):
-        return _read_manifest(root / MANIFEST)
-    found: dict[str, dict[str, None]] = {entry.exercise: {} for entry in read_syllabus(root)}
+        found = _read_manifest(root / MANIFEST)
+    else:
+        marked = marked_files(root)
+        found = {name: each.files for name, each in described.items() if name in marked}
+        for name, files in marked.items():
+            found[name] = tuple(dict.fromkeys((*found.get(name, ()), *files)))
+    return [
+        dataclasses.replace(described.get(name, Exercise(name, ())), files=files)
+        for name, files in found.items()
+    ]
+
+
+def marked_files(root: Path) -> dict[str, list[str]]:
+    """For each exercise, the files that hold a region of its solution."""
+    found: dict[str, dict[str, None]] = {}
     for folder in course_folders(root):
         for file in files_under(root, folder, SOURCE_SUFFIXES):
             for region in find_regions((root / file).read_text(encoding="utf-8"), file):
                 found.setdefault(region.exercise, {})[str(file)] = None
-    return [Exercise(name, tuple(files)) for name, files in found.items() if files]
+    return {name: list(files) for name, files in found.items()}
+
+
+def _described(root: Path) -> dict[str, Exercise]:
+    """Those declared, and each that has only a row in the syllabus, after the row above it."""
+    exercises = [exercise for lesson in read_lessons(root) for exercise in lesson.exercises]
+    place = 0
+    for row in read_rows(root):
+        names = [exercise.name for exercise in exercises]
+        if row.name in names:
+            place = names.index(row.name)
+        else:
+            exercises.insert(place, row)
+        place += 1
+    return {exercise.name: exercise for exercise in exercises}
 
 
 def manifest_text(exercises: Iterable[Exercise]) -> str:
@@ -76,7 +77,7 @@ def other_release(manifest: bytes) -> str | None:
     return None
 
 
-def _read_manifest(path: Path) -> list[Exercise]:
+def _read_manifest(path: Path) -> dict[str, tuple[str, ...]]:
     try:
         manifest = json.loads(path.read_text(encoding="utf-8"))
     except ValueError:
@@ -88,20 +89,23 @@ def _read_manifest(path: Path) -> list[Exercise]:
                 "Use the starter's own: run `python -m kernel_ladder` in its top folder."
             )
         case {"format": int(), "exercises": dict(listed)}:
-            return [Exercise(name, tuple(files)) for name, files in listed.items()]
+            return {name: tuple(files) for name, files in listed.items()}
     raise CourseError(f"{path} is damaged. Copy it from a fresh starter.")
 
 
 def select(exercises: Sequence[Exercise], names: Iterable[str]) -> list[Exercise]:
-    """The exercises that `names` mean: each is an exercise, or a folder as `folder_named` takes."""
-    chosen: set[Exercise] = set()
-    for name in names:
-        matches = [exercise for exercise in exercises if exercise.name == name]
-        if not matches:
-            folder = folder_named(exercises, name)
-            matches = [e for e in exercises if PurePosixPath(e.folder).is_relative_to(folder)]
-        chosen.update(matches)
+    """The exercises that `names` mean. No name at all means the main route."""
+    chosen = {each for name in [*names] or [MAIN_ROUTE] for each in _meant_by(exercises, name)}
     return [exercise for exercise in exercises if exercise in chosen]
+
+
+def _meant_by(exercises: Sequence[Exercise], name: str) -> list[Exercise]:
+    """An exercise, a route, or a folder's part of the main route (all of it, if it has none)."""
+    if named := [each for each in exercises if name in (each.name, *each.routes)]:
+        return named
+    folder = folder_named(exercises, name)
+    inside = [each for each in exercises if PurePosixPath(each.folder).is_relative_to(folder)]
+    return [each for each in inside if MAIN_ROUTE in each.routes] or inside
 
 
 def folder_named(exercises: Sequence[Exercise], name: str) -> str:
@@ -118,10 +122,6 @@ def folder_named(exercises: Sequence[Exercise], name: str) -> str:
     if wanted in spellings:
         return spellings[wanted]
     phases = ", ".join(dict.fromkeys(exercise.folder.split("/")[0] for exercise in exercises))
-    hint = suggestion(wanted, [*spellings, *(exercise.name for exercise in exercises)])
+    names = [name for exercise in exercises for name in (exercise.name, *exercise.routes)]
+    hint = suggestion(wanted, [*spellings, *names])
     raise CourseError(f"There is no phase or exercise {name!r}.{hint} The phases are: {phases}.")
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""

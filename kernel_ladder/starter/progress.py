@@ -2,12 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernel_ladder.starter.exercises import Exercise
-from kernel_ladder.starter.syllabus import read_syllabus
+from kernel_ladder.starter.declarations import Exercise
 from utils.files import write_atomically
 from utils.testing.scores import Score, points_text
 
@@ -40,14 +39,10 @@ def standings(root: Path, exercises: Sequence[Exercise]) -> list[Standing]:
     return [_standing(root, exercise, known.get(exercise.name)) for exercise in exercises]
 
 
-def extra_credit(root: Path) -> set[str]:
-    return {entry.exercise for entry in read_syllabus(root) if entry.extra_credit}
-
-
-def next_up(rows: Sequence[Standing], optional: Collection[str]) -> Standing | None:
+def next_up(rows: Sequence[Standing]) -> Standing | None:
     """The first unfinished exercise. The optional ones come last: many need a Hopper card."""
     unfinished = (row for row in rows if not row.finished)
-    return min(unfinished, key=lambda row: row.exercise.name in optional, default=None)
+    return min(unfinished, key=lambda row: not row.exercise.is_core, default=None)
 
 
 def _standing(root: Path, exercise: Exercise, checked: list | None) -> Standing:

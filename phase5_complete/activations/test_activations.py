@@ -25,10 +25,10 @@ TRITON = pytest.param("triton", marks=pytest.mark.triton)
 each_rung = pytest.mark.parametrize("rung", ["vectorized", "scalar", TRITON])
 
 
-def graded(scalar, vectorized):
+def graded():
     cases = [
-        pytest.param(rung, marks=pytest.mark.exercise(f"activation_{rung}", points=points))
-        for rung, points in (("scalar", scalar), ("vectorized", vectorized))
+        pytest.param(rung, marks=pytest.mark.exercise(f"activation_{rung}"))
+        for rung in ("scalar", "vectorized")
     ]
     return pytest.mark.parametrize("rung", [*cases, TRITON])
 
@@ -38,14 +38,14 @@ def check_function(function, x, rung=None):
     check(partial(ours, rung=rung), reference, x, **options)
 
 
-@graded(scalar=3, vectorized=3)
+@graded()
 @each_function
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_matches_pytorch(device, rung, function, dtype):
     check_function(function, 3 * torch.randn(3, 4096).to(device, dtype), rung)
 
 
-@graded(scalar=2, vectorized=3)
+@graded()
 @pytest.mark.parametrize("count", [1, 7, 9, 4095, 8195])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 def test_counts_that_fill_no_block_or_pack(device, rung, count, dtype):
@@ -53,7 +53,7 @@ def test_counts_that_fill_no_block_or_pack(device, rung, count, dtype):
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("activation_vectorized", points=4)
+@pytest.mark.exercise("activation_vectorized")
 def test_a_warp_moves_512_neighbouring_bytes_at_a_time():
     x = torch.randn(8192).half()
     with emulator.counting() as launches:

@@ -15,8 +15,8 @@ FP32, FP16, BF16 = torch.float32, torch.float16, torch.bfloat16
 RUNGS = ["two_gemms", "fused_wmma", pytest.param("fused_wgmma", marks=pytest.mark.hopper)]
 
 
-def each_fused_rung(points):
-    wmma, wgmma = (pytest.mark.exercise(name, points=points) for name in ("mlp_wmma", "mlp_wgmma"))
+def each_fused_rung():
+    wmma, wgmma = (pytest.mark.exercise(name) for name in ("mlp_wmma", "mlp_wgmma"))
     cases = [
         pytest.param("fused_wmma", marks=wmma),
         pytest.param("fused_wgmma", marks=[wgmma, pytest.mark.hopper]),
@@ -35,20 +35,20 @@ def check_mlp(rung, *inputs):
     check(partial(mlp, rung=rung), phase1_baseline.mlp, *inputs, reduction=sum(inputs[1].shape))
 
 
-@each_fused_rung(points=4)
+@each_fused_rung()
 @pytest.mark.parametrize(("m", "hidden"), [(3, 2048), (70, 256)])
 def test_fused(m, hidden, rung, device):
     check_mlp(rung, *draw(m, hidden, device))
 
 
-@each_fused_rung(points=2)
+@each_fused_rung()
 def test_fused_without_biases(rung, device):
     x, w1, _, w2, _ = draw(16, 256, device)
     check_mlp(rung, x, w1, None, w2, None)
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("mlp_wmma", points=4)
+@pytest.mark.exercise("mlp_wmma")
 def test_hidden_layer_never_reaches_global_memory(device):
     m, hidden = 32, 512
     inputs = draw(m, hidden, device)
@@ -60,7 +60,7 @@ def test_hidden_layer_never_reaches_global_memory(device):
 
 
 @pytest.mark.hopper
-@pytest.mark.exercise("mlp_wgmma", points=4)
+@pytest.mark.exercise("mlp_wgmma")
 @pytest.mark.parametrize("dtype", [FP16, BF16], ids=str)
 def test_wgmma_with_several_clusters(dtype, device):
     check_mlp("fused_wgmma", *draw(1050, 2048, device, dtype))

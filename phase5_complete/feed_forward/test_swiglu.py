@@ -31,12 +31,12 @@ EXERCISES = {
 }
 
 
-def each_rung(points=0):
+def each_rung(graded=False):
     cases = []
     for rung, (exercise, dtype, needs_hopper) in EXERCISES.items():
         marks = [pytest.mark.hopper] if needs_hopper else []
-        if points and exercise:
-            marks.append(pytest.mark.exercise(exercise, points=points))
+        if graded and exercise:
+            marks.append(pytest.mark.exercise(exercise))
         cases.append(pytest.param(rung, dtype, marks=marks, id=rung))
     return pytest.mark.parametrize(("rung", "dtype"), cases)
 
@@ -53,26 +53,26 @@ def check_swiglu(rung, *inputs):
     check(partial(swiglu, rung=rung), phase1_baseline.swiglu, *inputs, reduction=4 * len(inputs[1]))
 
 
-@each_rung(points=4)
+@each_rung(graded=True)
 @pytest.mark.parametrize("shape", [(128, 128, 64), (1, 8, 8), (133, 75, 59)], ids=str)
 def test_sizes(shape, rung, dtype, device):
     check_swiglu(rung, *draw(*shape, dtype, device))
 
 
-@each_rung(points=2)
+@each_rung(graded=True)
 def test_beta_and_absent_biases(rung, dtype, device):
     x, w, v, b, c = draw(20, 40, 24, dtype, device)
     check_swiglu(rung, x, w, v, None, c, 1.702)
     check_swiglu(rung, x, w, v, b, None, -0.5)
 
 
-@each_rung(points=1)
+@each_rung(graded=True)
 def test_gates_far_out(rung, dtype, device):
     x, w, v, b, c = draw(20, 40, 24, dtype, device)
     check_swiglu(rung, x, w, v, 300 * b.sign(), c)
 
 
-@pytest.mark.exercise("swiglu_naive", points=1)
+@pytest.mark.exercise("swiglu_naive")
 @pytest.mark.parametrize("dtype", [FP16, BF16], ids=str)
 def test_naive_sums_halves_in_fp32(dtype, device):
     check_swiglu("naive", *draw(4, 16, 1024, dtype, device))
@@ -82,7 +82,7 @@ def plain_gate(gate, up, b, c):
     return phase1_baseline.swish(gate + b) * (up + c)
 
 
-@pytest.mark.exercise("swiglu_gate", points=1)
+@pytest.mark.exercise("swiglu_gate")
 @pytest.mark.parametrize("dtype", [FP32, FP16, BF16], ids=str)
 @pytest.mark.parametrize("tuning", TUNINGS)
 def test_every_tuning_of_the_gate(tuning, dtype, device):
@@ -91,7 +91,7 @@ def test_every_tuning_of_the_gate(tuning, dtype, device):
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("swiglu_gate", points=2)
+@pytest.mark.exercise("swiglu_gate")
 def test_gate_moves_vectors():
     inputs = [torch.randn(size) for size in ((32, 128), (32, 128), 128, 128)]
     with emulator.counting() as launches:
@@ -103,7 +103,7 @@ def test_gate_moves_vectors():
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("swiglu_wmma", points=3)
+@pytest.mark.exercise("swiglu_wmma")
 def test_wmma_stores_neither_product(device):
     m, h, k = 128, 128, 64
     with emulator.counting() as launches:
@@ -114,7 +114,7 @@ def test_wmma_stores_neither_product(device):
 
 
 @pytest.mark.hopper
-@pytest.mark.exercise("swiglu_wgmma", points=3)
+@pytest.mark.exercise("swiglu_wgmma")
 @pytest.mark.parametrize("dtype", [FP16, BF16], ids=str)
 def test_wgmma_blocks_take_several_tiles(dtype, device):
     check_swiglu("wgmma", *draw(2200, 1288, 392, dtype, device))
@@ -144,18 +144,18 @@ def check_split(x, weights):
         )
 
 
-@pytest.mark.exercise("split_operands", points=4)
+@pytest.mark.exercise("split_operands")
 @pytest.mark.parametrize("shape", [(5, 8, 8), (3, 1032, 16), (3, 16, 1032)], ids=str)
 def test_split_keeps_22_bits(shape, device):
     check_split(*draw(*shape, FP32, device)[:2])
 
 
-@pytest.mark.exercise("split_operands", points=4)
+@pytest.mark.exercise("split_operands")
 def test_split_covers_the_range_of_fp32(device):
     check_split(*spread_over_fp32(9, 40, 24, device))
 
 
-@pytest.mark.exercise("split_operands", points=2)
+@pytest.mark.exercise("split_operands")
 def test_split_of_zeros_extremes_and_an_outlier(device):
     x, weights = draw(6, 16, 16, FP32, device)[:2]
     x[0], x[:, 1], weights[2], weights[:, 3] = 0, 0, 0, 0
@@ -166,7 +166,7 @@ def test_split_of_zeros_extremes_and_an_outlier(device):
 
 
 @pytest.mark.hopper
-@pytest.mark.exercise("swiglu_split", points=10)
+@pytest.mark.exercise("swiglu_split")
 @pytest.mark.parametrize("shape", [(133, 72, 200), (2200, 584, 2048)], ids=str)
 def test_split_product_is_as_exact_as_fp32(shape, device):
     """The parts are given, and large enough for a long sum in the tensor cores to drift."""

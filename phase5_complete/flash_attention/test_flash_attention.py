@@ -61,7 +61,7 @@ class FastContract(Contract):
 class TestCudaCores(Contract):
     rung, dtype = "cuda_cores", torch.float32
 
-    @pytest.mark.exercise("attention_cuda_cores", points=5)
+    @pytest.mark.exercise("attention_cuda_cores")
     def test_core_case(self, core_case, device):
         self.check_case(core_case, device)
 
@@ -69,7 +69,7 @@ class TestCudaCores(Contract):
 class TestWmma(Contract):
     rung = "wmma"
 
-    @pytest.mark.exercise("attention_wmma", points=10)
+    @pytest.mark.exercise("attention_wmma")
     def test_core_case(self, core_case, device):
         self.check_case(core_case, device)
 
@@ -77,7 +77,7 @@ class TestWmma(Contract):
 class TestMma(FastContract):
     rung = "mma"
 
-    @pytest.mark.exercise("attention_mma", points=10)
+    @pytest.mark.exercise("attention_mma")
     def test_core_case(self, core_case, device):
         self.check_case(core_case, device)
 
@@ -91,7 +91,7 @@ class TestMmaWide(FastContract):
 class TestWgmma(FastContract):
     rung = "wgmma"
 
-    @pytest.mark.exercise("attention_wgmma", points=15)
+    @pytest.mark.exercise("attention_wgmma")
     def test_core_case(self, core_case, device):
         self.check_case(core_case, device)
 
@@ -105,8 +105,8 @@ class TestWgmmaWide(FastContract):
 @pytest.mark.parametrize(
     "rung",
     [
-        pytest.param("wmma", marks=pytest.mark.exercise("attention_wmma", points=5)),
-        pytest.param("mma", marks=pytest.mark.exercise("attention_mma", points=5)),
+        pytest.param("wmma", marks=pytest.mark.exercise("attention_wmma")),
+        pytest.param("mma", marks=pytest.mark.exercise("attention_mma")),
     ],
 )
 def test_products_run_on_tensor_cores_and_scores_stay_on_chip(rung, device):

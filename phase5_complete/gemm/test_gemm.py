@@ -19,13 +19,13 @@ FP32, FP16, BF16 = torch.float32, torch.float16, torch.bfloat16
 HOPPER_RUNGS = ("wgmma", "split_k")
 
 
-def each_rung(points=0):
-    """Every rung in its usual dtype; with `points`, as a graded test of that rung's exercise."""
+def each_rung(graded=False):
+    """Every rung in its usual dtype; if `graded`, as a graded test of that rung's exercise."""
     cases = []
     for rung in reversed(RUNGS):
         marks = [pytest.mark.hopper] if rung.name in HOPPER_RUNGS else []
-        if points:
-            marks.append(pytest.mark.exercise(f"gemm_{rung.name}", points=points))
+        if graded:
+            marks.append(pytest.mark.exercise(f"gemm_{rung.name}"))
         dtype = FP32 if rung.name == "cuda_cores" else FP16
         cases.append(pytest.param(rung.name, dtype, marks=marks, id=rung.name))
     return pytest.mark.parametrize(("rung", "dtype"), cases)
@@ -47,18 +47,18 @@ def check_linear(rung, x, weight, bias=None, **options):
     check(ours, phase1_baseline.linear, x, weight, bias, reduction=x.shape[-1], **options)
 
 
-@each_rung(points=3)
+@each_rung(graded=True)
 def test_whole_tiles(rung, dtype, device):
     check_linear(rung, *draw(128, 256, 128, dtype, device)[:2])
 
 
-@each_rung(points=3)
+@each_rung(graded=True)
 @pytest.mark.parametrize("shape", [(1, 8, 8), (133, 72, 200), (37, 139, 59)], ids=str)
 def test_ragged_edges(shape, rung, dtype, device):
     check_linear(rung, *draw(*shape, dtype, device)[:3])
 
 
-@each_rung(points=2)
+@each_rung(graded=True)
 @pytest.mark.parametrize("activation", operators.ACTIVATIONS)
 def test_epilogue(activation, rung, dtype, device):
     x, weight, bias, residual = draw(70, 88, 40, dtype, device)
@@ -66,7 +66,7 @@ def test_epilogue(activation, rung, dtype, device):
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("gemm_cuda_cores", points=2)
+@pytest.mark.exercise("gemm_cuda_cores")
 def test_cuda_cores_reuse_their_loads_and_store_once(device):
     m = n = k = 128
     x, weight, bias, _ = draw(m, n, k, FP32, device)
@@ -79,7 +79,7 @@ def test_cuda_cores_reuse_their_loads_and_store_once(device):
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("gemm_wmma", points=2)
+@pytest.mark.exercise("gemm_wmma")
 def test_wmma_multiplies_on_tensor_cores_from_shared_tiles(device):
     m = n = k = 128
     x, weight, bias, _ = draw(m, n, k, FP16, device)
@@ -106,7 +106,7 @@ def check_tile(launcher, tile, shape, dtype, device):
 
 
 @pytest.mark.hopper
-@pytest.mark.exercise("gemm_wgmma", points=2)
+@pytest.mark.exercise("gemm_wgmma")
 @pytest.mark.parametrize("dtype", [FP16, BF16], ids=str)
 @pytest.mark.parametrize("tile", tiles.PERSISTENT_TILES, ids=str)
 def test_blocks_take_several_tiles_of_every_shape(tile, dtype, device):
@@ -114,7 +114,7 @@ def test_blocks_take_several_tiles_of_every_shape(tile, dtype, device):
 
 
 @pytest.mark.hopper
-@pytest.mark.exercise("gemm_split_k", points=2)
+@pytest.mark.exercise("gemm_split_k")
 @pytest.mark.parametrize("dtype", [FP16, BF16], ids=str)
 @pytest.mark.parametrize("tile", tiles.SPLIT_TILES, ids=str)
 def test_every_split_with_short_and_long_k(tile, dtype, device):

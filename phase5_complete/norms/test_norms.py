@@ -29,12 +29,8 @@ TRITON = pytest.param("triton", marks=pytest.mark.triton)
 each_rung = pytest.mark.parametrize("rung", [*EXERCISES, TRITON])
 
 
-def graded(*ungraded, **points):
-    cases = [
-        pytest.param(rung, marks=pytest.mark.exercise(EXERCISES[rung], points=points[rung]))
-        for rung in points
-    ]
-    return pytest.mark.parametrize("rung", [*cases, *ungraded])
+def graded(*rungs):
+    return [pytest.param(rung, marks=pytest.mark.exercise(EXERCISES[rung])) for rung in rungs]
 
 
 def random_inputs(device, dtype, *shape):
@@ -49,14 +45,14 @@ def check_norm(rung, x, *others, **options):
     check(ours, phase1_baseline.layer_norm, x, *others, reduction=x.shape[-1], **options)
 
 
-@graded(TRITON, three_passes=5, warp_per_row=3, block_per_row=4)
+@pytest.mark.parametrize("rung", [*graded(*EXERCISES), TRITON])
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_matches_pytorch(device, rung, dtype):
     for width in WIDTHS[rung]:
         check_norm(rung, *random_inputs(device, dtype, 11 if width <= 1024 else 2, width))
 
 
-@graded(TRITON, three_passes=2, warp_per_row=2, block_per_row=1)
+@pytest.mark.parametrize("rung", [*graded(*EXERCISES), TRITON])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 def test_fuses_a_residual_or_a_gelu(device, rung, dtype):
     x, weight, bias = random_inputs(device, dtype, 2, 3, 768)
@@ -66,7 +62,7 @@ def test_fuses_a_residual_or_a_gelu(device, rung, dtype):
         check(*pair, x, weight, bias, approximate=approximate, reduction=768)
 
 
-@graded(TRITON, three_passes=3, warp_per_row=2, block_per_row=2)
+@pytest.mark.parametrize("rung", [*graded(*EXERCISES), TRITON])
 def test_a_large_mean_and_a_small_variance(device, rung):
     """E[x^2] - E[x]^2 cancels to noise on the first input. The second is ruled by eps."""
     x, weight, bias = random_inputs(device, torch.float16, 5, 512)
@@ -75,7 +71,7 @@ def test_a_large_mean_and_a_small_variance(device, rung):
 
 
 @pytest.mark.emulator
-@graded(warp_per_row=3, block_per_row=3)
+@pytest.mark.parametrize("rung", graded("warp_per_row", "block_per_row"))
 def test_reads_and_writes_each_row_once_in_packs(device, rung):
     x, weight, bias = random_inputs(device, torch.float16, 8, 1024)
     with emulator.counting() as launches:

@@ -1,12 +1,13 @@
 """The pytest plugin that grades: it reads `exercise` markers, and ends a run with the points."""
 
 import dataclasses
+import functools
 import json
 import re
 import textwrap
 import traceback
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from _pytest.runner import runtestprotocol
 
 from utils.build.errors import BuildError, NotWrittenYet
 from utils.emulator import KernelFault
+from utils.testing.declarations import DECLARATIONS, Points, declarations_above, declared_points
 from utils.testing.scores import UNFINISHED, Case, Score, points_text, tally
 
 MAX_MESSAGE = 4000  # characters; a template error can run to megabytes
@@ -38,7 +40,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "exercise(name, points): passing earns these points of this exercise"
+        "markers", f"exercise(name, points): passing earns these points, or those in {DECLARATIONS}"
     )
     config.pluginmanager.register(Marking(config))
     # Under xdist the workers mark their reports, and the controller alone adds them up.
@@ -51,13 +53,14 @@ class Marking:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._rehearsed: set[tuple[str, str]] = set()
+        self._run_twice: set[tuple[str, str]] = set()
         # Errors that are slow to meet, by the build or the test that is lost to them already.
-        self._foregone: dict[object, Exception] = {}
+        self._known_errors: dict[object, Exception] = {}
 
     @pytest.hookimpl(tryfirst=True)  # before -k and -m drop some of a test's cases
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        cases = {item: case for item in items if (case := _case_of(item))}
+        points_for = functools.cache(_points_for)
+        cases = {item: case for item in items if (case := _case_of(item, points_for))}
         counts = Counter((case.exercise, case.test, case.points) for case in cases.values())
         for item, case in cases.items():
             count = counts[case.exercise, case.test, case.points]
@@ -71,9 +74,9 @@ class Marking:
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         """With --twice, a test's first case is run on other inputs first, unreported."""
         options = self._config.option
-        if not options.twice or _CASE not in item.stash or _test_of(item) in self._rehearsed:
+        if not options.twice or _CASE not in item.stash or _test_of(item) in self._run_twice:
             return
-        self._rehearsed.add(_test_of(item))
+        self._run_twice.add(_test_of(item))
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(options, "seed", getattr(options, "seed", 0) + 1, raising=False)
             runtestprotocol(item, log=False, nextitem=nextitem)
@@ -82,7 +85,7 @@ class Marking:
     def pytest_runtest_call(self, item: pytest.Item) -> None:
         """Runs just before pytest's own call of the test."""
         for key in (_build_of(item), _test_of(item)) if _CASE in item.stash else ():
-            if error := self._foregone.get(key):
+            if error := self._known_errors.get(key):
                 raise error.with_traceback(None)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -100,9 +103,9 @@ class Marking:
         if case is None or (report.when == "teardown" and report.passed):
             return report
         if isinstance(error, BuildError):
-            self._foregone[_build_of(item)] = error
+            self._known_errors[_build_of(item)] = error
         elif isinstance(error, KernelFault) and error.kind == "endless":
-            self._foregone[_test_of(item)] = error
+            self._known_errors[_test_of(item)] = error
         if report.when == "call" or not report.passed:
             case = dataclasses.replace(case, outcome=report.outcome, message=message)
         # Plain attributes of a report survive the trip from an xdist worker.
@@ -185,16 +188,28 @@ class Scoreboard:
             )
 
 
-def _case_of(item: pytest.Item) -> Case | None:
+def _points_for(test_file: Path) -> Points:
+    try:
+        return declared_points(path) if (path := declarations_above(test_file)) else {}
+    except ValueError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def _case_of(item: pytest.Item, points_for: Callable[[Path], Points]) -> Case | None:
     """The case as it stands until it has finished, so that one that kills its process fails."""
     marker = item.get_closest_marker("exercise")
     if marker is None:
         return None
+    test = item.name.partition("[")[0]
     match marker.args, marker.kwargs:
+        case ([str(name)], {}) if not marker.kwargs:
+            if test in (declared := points_for(item.path).get(name, {})):
+                return Case(item.nodeid, name, declared[test], 1, "failed", UNFINISHED)
         case ([str(name)], {"points": int(points) | float(points)}) if points >= 0:
             return Case(item.nodeid, name, points, 1, "failed", UNFINISHED)
     raise pytest.UsageError(
-        f'{item.nodeid}: write its marker as @pytest.mark.exercise("name", points=2).'
+        f'{item.nodeid}: write its marker as @pytest.mark.exercise("name", points=2), or '
+        f"give it a line `points.{test} = 2` under its exercise in the lesson's {DECLARATIONS}."
     )
 
 

@@ -40,7 +40,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Item:
-    """What one test, or one speed trial, earned."""
+    """What one test, or one speed test, earned."""
 
     name: str
     points: float

@@ -74,6 +74,40 @@ def test_xdist_gives_the_same_points_and_survives_a_crash(run, monkeypatch):
     assert sorted(points) == sorted([*EXPECTED[:-1], "crash 0 / 5", "total 4 / 25 1.5 not graded"])
 
 
+DECLARED = """
+import pytest
+@pytest.mark.exercise("add")
+@pytest.mark.parametrize("n", [1, 2])
+def test_small(n): pass
+
+class TestTail:
+    @pytest.mark.exercise("add")
+    def test_tail(self): assert False
+
+@pytest.mark.exercise("add", points=2)
+def test_of_an_instructor(): pass
+"""
+
+
+def test_points_come_from_the_declaration_unless_the_marker_has_its_own(run, pytester):
+    pytester.makefile(".toml", exercises="[add]\npoints.test_small = 3\npoints.test_tail = 4.5")
+    assert points_of(run(DECLARED))[0] == "add 5 / 9.5"
+    assert points_of(run(DECLARED, "test_course.py::test_small"))[0] == "add 3 / 3"
+
+
+@pytest.mark.parametrize(
+    ("declaration", "message"),
+    [
+        ("[add]\npoints.test_small = 3", "*test_tail: *`points.test_tail = 2`*"),
+        ("[add]\npoints = 7", "*exercises.toml, ?add?: points must be*"),
+        ("[add", "*exercises.toml is not TOML*line 1*"),
+    ],
+)
+def test_a_declaration_that_gives_a_test_no_points_is_named(run, pytester, declaration, message):
+    pytester.makefile(".toml", exercises=declaration)
+    run(DECLARED).stderr.fnmatch_lines([message])
+
+
 def test_running_only_the_easy_cases_earns_nothing(run):
     assert points_of(run(COURSE, "-k", "test_tail and 1"))[-1] == "total 0 / 0 4 not graded"
 

@@ -56,7 +56,7 @@ def factors_of(dropout, shape, device):
     return activated(zeros, torch.ones(shape[1], device=device), dropout)
 
 
-@pytest.mark.exercise("cifar_activate", points=7)
+@pytest.mark.exercise("cifar_activate")
 @pytest.mark.parametrize("probability", [0.5, 0.0])
 @pytest.mark.parametrize("shape", [(37, 45), (1, 3), (128, 64)])
 def test_activation_and_its_gradients(shape, probability, device):
@@ -77,7 +77,7 @@ def test_activation_and_its_gradients(shape, probability, device):
     torch.testing.assert_close(d_bias.double(), exact_d_bias, rtol=1e-4, atol=1e-3)
 
 
-@pytest.mark.exercise("cifar_activate", points=3)
+@pytest.mark.exercise("cifar_activate")
 def test_every_step_and_seed_draws_a_mask_of_its_own(device):
     seed, shape = int(torch.randint(2**31, ())), (64, 128)
     first, again, next_step, next_seed = (
@@ -108,13 +108,13 @@ def check_loss(images, spread, device):
     torch.testing.assert_close(d_bias.double(), exact_d_bias, rtol=1e-3, atol=1e-2)
 
 
-@pytest.mark.exercise("cifar_loss", points=7)
+@pytest.mark.exercise("cifar_loss")
 @pytest.mark.parametrize("images", [128, 1, 37, 1100])
 def test_loss_and_its_gradients(images, device):
     check_loss(images, 2, device)
 
 
-@pytest.mark.exercise("cifar_loss", points=3)
+@pytest.mark.exercise("cifar_loss")
 def test_loss_of_huge_logits(device):
     check_loss(50, 2000, device)
 
@@ -143,13 +143,13 @@ def check_adam(count, dtype, device, overflowed=()):
     assert rounded is None or torch.equal(rounded, state[0].half())
 
 
-@pytest.mark.exercise("cifar_adam", points=7)
+@pytest.mark.exercise("cifar_adam")
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
 @pytest.mark.parametrize("count", [1500, 4])
 def test_adam(count, dtype, device):
     check_adam(count, dtype, device)
 
 
-@pytest.mark.exercise("cifar_adam", points=3)
+@pytest.mark.exercise("cifar_adam")
 def test_adam_passes_over_a_gradient_that_overflowed(device):
     check_adam(64, torch.float16, device, overflowed=(0, 17))

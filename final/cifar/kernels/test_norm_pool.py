@@ -86,24 +86,24 @@ def check_backward(z, weight, bias):
         torch.testing.assert_close(ours.double(), exact, rtol=1e-4, atol=1e-5 * z.numel() ** 0.5)
 
 
-@pytest.mark.exercise("cifar_statistics", points=6)
+@pytest.mark.exercise("cifar_statistics")
 @pytest.mark.parametrize("shape", SHAPES)
 def test_statistics(shape, device):
     check_statistics(random_layer(shape, device)[0])
 
 
-@pytest.mark.exercise("cifar_statistics", points=4)
+@pytest.mark.exercise("cifar_statistics")
 def test_statistics_far_from_zero(device):
     check_statistics(stored(1000 + torch.randint(4, (4, 16, 8, 8)), device))
 
 
-@pytest.mark.exercise("cifar_norm_pool", points=7)
+@pytest.mark.exercise("cifar_norm_pool")
 @pytest.mark.parametrize("shape", SHAPES)
 def test_forward(shape, device):
     check_forward(*random_layer(shape, device))
 
 
-@pytest.mark.exercise("cifar_norm_pool", points=3)
+@pytest.mark.exercise("cifar_norm_pool")
 @pytest.mark.emulator
 def test_forward_stores_nothing_of_full_size(device):
     z, weight, bias = random_layer((2, 32, 8, 8), device)
@@ -112,13 +112,13 @@ def test_forward_stores_nothing_of_full_size(device):
     assert len(launches) == 1 and launches[0].global_store_bytes == z.nbytes / 2
 
 
-@pytest.mark.exercise("cifar_norm_pool_backward", points=7)
+@pytest.mark.exercise("cifar_norm_pool_backward")
 @pytest.mark.parametrize("shape", SHAPES)
 def test_backward(shape, device):
     check_backward(*random_layer(shape, device))
 
 
-@pytest.mark.exercise("cifar_norm_pool_backward", points=3)
+@pytest.mark.exercise("cifar_norm_pool_backward")
 def test_only_the_first_of_equal_pixels_gets_the_gradient(device):
     check_backward(*random_layer((3, 16, 4, 6), device, tied=True))
 

@@ -40,14 +40,14 @@ def check_classes(device, weights, activity):
     assert_same("classes", classes, activity["logits"].argmax(dim=1))
 
 
-@pytest.mark.exercise("snn_bitwise_conv", points=5)
+@pytest.mark.exercise("snn_bitwise_conv")
 @pytest.mark.parametrize(("images", "timesteps"), [(1, 4), (9, 1), (1, 32)])
 def test_convolutions(device, images, timesteps):
     weights = random_weights()
     check_features(device, weights, *clear_cases(weights, images, timesteps))
 
 
-@pytest.mark.exercise("snn_bitwise_conv", points=2)
+@pytest.mark.exercise("snn_bitwise_conv")
 def test_convolutions_fire_on_exactly_the_threshold(device):
     weights = zero_weights()
     weights["conv1.bias"] = torch.tensor([1, 0.5, 0.25, 0.5 - 2**-12, 0, -1])[torch.randperm(6)]
@@ -59,7 +59,7 @@ def test_convolutions_fire_on_exactly_the_threshold(device):
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("snn_bitwise_conv", points=3)
+@pytest.mark.exercise("snn_bitwise_conv")
 def test_conv2_runs_on_the_tensor_cores_and_only_trains_are_stored(device):
     weights = random_weights()
     with emulator.counting() as launches:
@@ -69,14 +69,14 @@ def test_conv2_runs_on_the_tensor_cores_and_only_trains_are_stored(device):
     assert counts.global_store_bytes == 256 * 4, "Store each train once, after the last step."
 
 
-@pytest.mark.exercise("snn_bitwise_fc", points=5)
+@pytest.mark.exercise("snn_bitwise_fc")
 @pytest.mark.parametrize(("images", "timesteps"), [(35, 4), (16, 1), (9, 7), (3, 32)])
 def test_classifier(device, images, timesteps):
     weights = random_weights()
     check_classes(device, weights, clear_cases(weights, images, timesteps)[1])
 
 
-@pytest.mark.exercise("snn_bitwise_fc", points=2)
+@pytest.mark.exercise("snn_bitwise_fc")
 def test_classifier_fires_on_exactly_the_threshold(device):
     # Sums of eighths are exact in any order, and often exactly 1.
     weights = {name: (8 * tensor).round() / 8 for name, tensor in random_weights().items()}
@@ -85,7 +85,7 @@ def test_classifier_fires_on_exactly_the_threshold(device):
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("snn_bitwise_fc", points=3)
+@pytest.mark.exercise("snn_bitwise_fc")
 def test_classifier_runs_on_the_tensor_cores_and_shares_weights_between_steps(device):
     weights = random_weights()
     with emulator.counting() as launches:

@@ -87,16 +87,16 @@ def check_step(kernel, device, images, on_threshold=False):
     assert_same("potentials", potentials, (before + currents) * ~fired, within=MARGIN)
 
 
-def graded(name, points, *cases):
-    mark = pytest.mark.exercise(name, points=points)
+def graded(name, *cases):
+    mark = pytest.mark.exercise(name)
     return [pytest.param(*case, marks=mark, id=f"{case[0].name}-{case[1]}") for case in cases]
 
 
 @pytest.mark.parametrize(
     ("kernel", "images"),
-    graded("snn_fused_conv", 5, (Conv1(), 1), (Conv1(), 5))
-    + graded("snn_ping_pong", 5, (Conv2(), 1), (Conv2(), 11))
-    + graded("snn_wmma", 5, (FC1, 1), (FC1, 67), (FC2, 35)),
+    graded("snn_fused_conv", (Conv1(), 1), (Conv1(), 5))
+    + graded("snn_ping_pong", (Conv2(), 1), (Conv2(), 11))
+    + graded("snn_wmma", (FC1, 1), (FC1, 67), (FC2, 35)),
 )
 def test_one_step(device, kernel, images):
     check_step(kernel, device, images)
@@ -104,9 +104,9 @@ def test_one_step(device, kernel, images):
 
 @pytest.mark.parametrize(
     ("kernel", "images"),
-    graded("snn_fused_conv", 2, (Conv1(), 2))
-    + graded("snn_ping_pong", 2, (Conv2(), 2))
-    + graded("snn_wmma", 2, (FC1, 2)),
+    graded("snn_fused_conv", (Conv1(), 2))
+    + graded("snn_ping_pong", (Conv2(), 2))
+    + graded("snn_wmma", (FC1, 2)),
 )
 def test_exactly_the_threshold_fires_and_a_hair_less_does_not(device, kernel, images):
     check_step(kernel, device, images, on_threshold=True)
@@ -120,7 +120,7 @@ def count_step(kernel, device, images):
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("snn_fused_conv", points=3)
+@pytest.mark.exercise("snn_fused_conv")
 def test_conv1_takes_pixels_and_weights_from_shared_memory(device):
     counts = count_step(Conv1(), device, images=2)
     potential_bytes = 2 * 6 * 24 * 24 * 4
@@ -129,7 +129,7 @@ def test_conv1_takes_pixels_and_weights_from_shared_memory(device):
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("snn_ping_pong", points=3)
+@pytest.mark.exercise("snn_ping_pong")
 def test_conv2_has_one_barrier_for_each_input_channel(device):
     counts = count_step(Conv2(), device, images=8)
     barriers = counts.barriers / math.prod(counts.grid)
@@ -140,7 +140,7 @@ def test_conv2_has_one_barrier_for_each_input_channel(device):
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("snn_wmma", points=3)
+@pytest.mark.exercise("snn_wmma")
 def test_the_tensor_cores_do_the_products(device):
     counts = count_step(FC1, device, images=32)
     assert counts.tensor_core_flops >= 2 * (2 * 32 * 256 * 120), "Multiply both parts with WMMA."
@@ -159,14 +159,14 @@ def check_readout(device, images):
     check(readout, expected, random_spikes(images, 96).to(device), *others, reduction=96)
 
 
-@pytest.mark.exercise("snn_readout", points=3)
+@pytest.mark.exercise("snn_readout")
 @pytest.mark.parametrize("images", [1, 131])
 def test_readout_adds_to_the_logits(device, images):
     check_readout(device, images)
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("snn_readout", points=2)
+@pytest.mark.exercise("snn_readout")
 def test_readout_loads_vectors(device):
     with emulator.counting() as launches:
         check_readout(device, images=64)

@@ -8,7 +8,7 @@ from utils.checking import check
 from utils.operators.tensors import new_output, poisoned_outputs
 
 
-@pytest.mark.exercise("snn_naive", points=2)
+@pytest.mark.exercise("snn_naive")
 @pytest.mark.parametrize(("inputs", "outputs", "side"), [(1, 6, 28), (6, 16, 12), (2, 3, 7)])
 def test_convolve(device, inputs, outputs, side):
     def convolve(x, weight, bias):
@@ -21,7 +21,7 @@ def test_convolve(device, inputs, outputs, side):
     check(convolve, F.conv2d, *tensors, reduction=25 * inputs)
 
 
-@pytest.mark.exercise("snn_naive", points=1)
+@pytest.mark.exercise("snn_naive")
 @pytest.mark.parametrize(("inputs", "outputs"), [(256, 120), (84, 10), (7, 1100)])
 def test_linear(device, inputs, outputs):
     def linear(x, weight, bias):
@@ -33,7 +33,7 @@ def test_linear(device, inputs, outputs):
     check(linear, F.linear, *(torch.randn(shape).to(device) for shape in shapes), reduction=inputs)
 
 
-@pytest.mark.exercise("snn_naive", points=1)
+@pytest.mark.exercise("snn_naive")
 @pytest.mark.parametrize(("channels", "side"), [(6, 12), (16, 4), (3, 5)])
 def test_pool(device, channels, side):
     def pool(spikes):
@@ -45,7 +45,7 @@ def test_pool(device, channels, side):
     check(pool, lambda x: F.max_pool2d(x, 2), spikes)
 
 
-@pytest.mark.exercise("snn_naive", points=3)
+@pytest.mark.exercise("snn_naive")
 def test_fire_reaches_the_threshold_and_resets_to_zero(device):
     cases = [  # four steps' currents, and their spikes
         ([0.5, 0.5, 0.5, 0.5], [0, 1, 0, 1]),
@@ -63,7 +63,7 @@ def test_fire_reaches_the_threshold_and_resets_to_zero(device):
         assert_same(f"the spikes of step {step}", spikes, expected[step])
 
 
-@pytest.mark.exercise("snn_naive", points=3)
+@pytest.mark.exercise("snn_naive")
 def test_the_whole_network(device):
     weights = random_weights()
     pixels, expected = clear_cases(weights, 5, timesteps=3)

@@ -22,7 +22,7 @@ class PixelSums(Resident):
         return pixels.sum(dim=(1, 2))
 
 
-@pytest.mark.exercise("snn_pipeline", points=6)
+@pytest.mark.exercise("snn_pipeline")
 @pytest.mark.parametrize("pinned", [True, False])
 def test_every_chunk_comes_back_in_its_place(device, pinned):
     pipeline = Pipelined(PixelSums(4, device), CHUNK)
@@ -32,7 +32,7 @@ def test_every_chunk_comes_back_in_its_place(device, pinned):
         assert_same("results", pipeline(pixels), pixels.sum(dim=(1, 2)))
 
 
-@pytest.mark.exercise("snn_pipeline", points=4)
+@pytest.mark.exercise("snn_pipeline")
 def test_a_lane_replays_its_graph_on_its_stream_and_does_not_wait(device):
     kernels = PixelSums(4, device)
     pipeline = Pipelined(kernels, CHUNK)

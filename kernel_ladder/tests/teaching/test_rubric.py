@@ -13,21 +13,22 @@ from kernel_ladder.grading.course import Course
 from kernel_ladder.grading.policy import Policy, read_policy
 from kernel_ladder.grading.private_tests import check_markers
 from kernel_ladder.grading.rubric import Rubric
+from kernel_ladder.grading.speed_tests import SpeedTest
 from kernel_ladder.grading.tasks import Result
-from kernel_ladder.grading.trials import Trial
 from kernel_ladder.roots import own_root
-from kernel_ladder.starter.exercises import Exercise
+from kernel_ladder.starter.declarations import Exercise
 from utils.cards import CARDS, HOPPER
 from utils.testing.scores import Case
 
-ADD, FAST = Exercise("add", ("p/add.cu",)), Exercise("fast", ("p/fast.cu", "p/fast.cuh"))
+ADD = Exercise("add", ("p/add.cu",), speed=SpeedTest("p:add", "torch:add", (), 1, goal=2))
+FAST = Exercise(
+    "fast",
+    ("p/fast.cu", "p/fast.cuh"),
+    speed=SpeedTest("p:fast", "torch:add", (), 1, goal=2, capability=HOPPER),
+)
 SMALL = Case("p/test_p.py::test_small", "add", 4, 1, "failed", "not written yet: p/add.cu:3")
 TAIL = dataclasses.replace(SMALL, id="p/test_p.py::test_tail", points=6)
 ON_HOPPER = Case("p/test_p.py::test_fast", "fast", 7, 1, "skipped", "needs a Hopper GPU")
-TRIALS = {
-    "add": Trial("p:add", "torch:add", (), 1, goal=2),
-    "fast": Trial("p:fast", "torch:add", (), 1, goal=2, capability=HOPPER),
-}
 
 
 def result(*cases, **fields):
@@ -40,7 +41,7 @@ def ended(case, outcome, **changes):
 
 def rubric(card=None, cases=(SMALL, TAIL, ON_HOPPER), **policy):
     survey = result(*cases, findings={"card": card and dataclasses.asdict(CARDS[card])})
-    return Rubric.of([ADD, FAST], survey, TRIALS, Policy(**policy))
+    return Rubric.of([ADD, FAST], survey, Policy(**policy))
 
 
 def fraction(score):
@@ -110,7 +111,7 @@ def test_a_private_test_that_would_not_count_stops_the_grading():
 
 def test_a_broken_compiler_is_not_blamed_on_the_class():
     with pytest.raises(CourseError, match=r"cannot build kernels here: no g\+\+"):
-        Rubric.of([ADD], result(findings={"error": "no g++"}), {}, Policy())
+        Rubric.of([ADD], result(findings={"error": "no g++"}), Policy())
 
 
 def grade(name="ann", on_top=frozenset()):
@@ -175,7 +176,7 @@ def test_a_points_file_from_any_editor(tmp_path, encoding):
         ("[points]\nadd = 7,5", "line 2"),
         ("[points]\nadd = 5\nadd = 6\n", "line 3"),
         *((f"[points]\nadd = {v}", "must be a number") for v in ('"5"', "-1", "nan", "true")),
-        ("[speed_points]\nadd = 5", "has no speed trial"),
+        ("[speed_points]\nadd = 5", "has no speed test"),
         ("[speed_goals]\nfast = 0", "above 0"),
     ],
 )

@@ -1,4 +1,4 @@
-"""A speed trial must refuse every way of looking fast without doing the work.
+"""A speed test must refuse every way of looking fast without doing the work.
 
 These tests ask only whether a ratio is given. None asserts how large it is.
 """
@@ -8,11 +8,13 @@ import pkgutil
 import pytest
 
 from kernel_ladder.grading.speed import findings_of
-from kernel_ladder.grading.trials import TRIALS, Trial
+from kernel_ladder.grading.speed_tests import SpeedTest
+from kernel_ladder.roots import own_root
+from kernel_ladder.starter.exercises import exercises_of
 from phase2_naive import addition
 from utils.build.launcher import Launcher
 
-ADDITION = Trial(
+ADDITION = SpeedTest(
     "phase2_naive:vector_add", "torch:add", ((2**24,),) * 2, 1, goal=0.5, rung="thread_per_element"
 )
 SOURCE = """
@@ -92,7 +94,9 @@ def test_points_follow_the_ratio_up_to_the_goal(findings, earned):
     assert ADDITION.item(findings).earned == earned
 
 
-@pytest.mark.parametrize("trial", TRIALS.values(), ids=TRIALS)
-def test_every_trial_names_functions_that_exist(trial):
-    assert callable(pkgutil.resolve_name(trial.operator))
-    assert callable(pkgutil.resolve_name(trial.baseline))
+@pytest.mark.parametrize(
+    "exercise", [each for each in exercises_of(own_root()) if each.speed], ids=lambda e: e.name
+)
+def test_every_speed_test_names_functions_that_exist(exercise):
+    assert callable(pkgutil.resolve_name(exercise.speed.operator))
+    assert callable(pkgutil.resolve_name(exercise.speed.baseline))

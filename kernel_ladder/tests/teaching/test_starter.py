@@ -12,7 +12,7 @@ from kernel_ladder.errors import CourseError
 from kernel_ladder.roots import own_root
 from kernel_ladder.starter.exercises import exercises_of, select
 from kernel_ladder.starter.generate import starter_of, write_starter
-from kernel_ladder.starter.progress import extra_credit, next_up, remember, standings
+from kernel_ladder.starter.progress import next_up, remember, standings
 from kernel_ladder.starter.regions import find_regions
 from utils.testing.scores import Item, Score
 
@@ -59,8 +59,17 @@ def test_no_task_breaks_off(file):
 
 
 def test_answer_keys_and_the_tools_own_tests_stay_out(starter):
-    unwanted = r"/bank/|^(utils|kernel_ladder)/.*(tests/|test_)|commands/(grade|init)|results"
+    unwanted = (
+        r"variants\.toml|^(utils|kernel_ladder)/.*(tests/|test_)|commands/(grade|init)|results"
+    )
     assert [n for n in starter if re.search(unwanted, n) and n != "utils/results/storage.py"] == []
+
+
+def test_the_starter_has_every_source_file_of_a_lesson(starter):
+    sources = [
+        path for suffix in ("cu", "cuh", "cpp") for path in ROOT.glob(f"[pf]*/**/*.{suffix}")
+    ]
+    assert {str(path.relative_to(ROOT)) for path in sources} <= {*starter}
 
 
 def test_no_link_leads_to_a_file_that_the_starter_lacks(starter):
@@ -119,14 +128,14 @@ def checked(home, name, earned):
 
 def test_next_passes_over_extra_credit_and_what_this_machine_cannot_grade(tmp_path):
     write_starter(ROOT, tmp_path)
-    optional = extra_credit(tmp_path)
+    optional = {exercise.name for exercise in EXERCISES if not exercise.is_core}
     names = [exercise.name for exercise in EXERCISES]
     for name in names[: names.index("gemm_wgmma")]:
         rows = checked(tmp_path, name, earned=None)
-    assert next_up(rows, optional).exercise.name == "swiglu_naive"
+    assert next_up(rows).exercise.name == "swiglu_naive"
     for name in set(names) - optional:
         rows = checked(tmp_path, name, earned=None)
-    assert next_up(rows, optional).exercise.name == "gemm_wgmma"
+    assert next_up(rows).exercise.name == "gemm_wgmma"
 
 
 def test_a_check_on_the_emulator_keeps_the_points_that_a_gpu_gave(tmp_path, solution):

@@ -1,4 +1,4 @@
-"""The syllabus is held to the marked regions, the tests' points and the speed trials."""
+"""The declarations are held to the marked regions, the tests, the lessons and the syllabus."""
 
 import re
 import subprocess
@@ -6,24 +6,39 @@ import sys
 
 import pytest
 
-from kernel_ladder.grading.trials import TRIALS
 from kernel_ladder.pipeline.scripts import find_scripts
 from kernel_ladder.roots import own_root
 from kernel_ladder.starter.contents import course_folders
-from kernel_ladder.starter.exercises import exercises_of, select
-from kernel_ladder.starter.syllabus import SYLLABUS, read_syllabus
+from kernel_ladder.starter.declarations import read_lessons
+from kernel_ladder.starter.exercises import exercises_of, marked_files, select
+from kernel_ladder.starter.syllabus import REWRITE, SYLLABUS, syllabus_text
 from utils.testing.scores import parse_cases, tally
 
 ROOT = own_root()
-ENTRIES = read_syllabus(ROOT)
+LESSONS = read_lessons(ROOT)
 
 
-def test_it_lists_every_exercise_once():
-    assert [entry.exercise for entry in ENTRIES] == [e.name for e in exercises_of(ROOT)]
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.folder)
+def test_a_lesson_declares_the_files_that_hold_its_regions(lesson):
+    marked = marked_files(ROOT)
+    for exercise in lesson.exercises:
+        assert sorted(exercise.files) == sorted(marked.get(exercise.name, [])), exercise.name
+        assert exercise.lesson(ROOT) == f"{lesson.folder}/README.md"
+
+
+def test_no_route_hides_an_exercise_or_a_folder_of_its_name():
+    exercises = exercises_of(ROOT)
+    taken = {name for each in exercises for name in (each.name, *each.folder.split("/"))}
+    assert taken.isdisjoint(route for exercise in exercises for route in exercise.routes)
+
+
+def test_the_syllabus_is_up_to_date():
+    page = (ROOT / SYLLABUS).read_text(encoding="utf-8")
+    assert page == syllabus_text(ROOT, exercises_of(ROOT)), f"Run `{REWRITE}`."
 
 
 @pytest.mark.slow
-def test_its_points_are_those_on_the_tests(tmp_path):
+def test_the_graded_tests_give_all_the_declared_points_and_no_others(tmp_path):
     cases = tmp_path / "cases"
     options = ["--collect-only", "-q", "-m", "exercise", f"--cases-file={cases}"]
     subprocess.run(
@@ -34,24 +49,7 @@ def test_its_points_are_those_on_the_tests(tmp_path):
     # `ladder check EXERCISE` looks in that folder alone.
     assert [case.id for case in collected if not case.file.startswith(folders[case.exercise])] == []
     on_tests = {score.exercise: score.maximum for score in tally(collected)}
-    assert {entry.exercise: entry.points for entry in ENTRIES} == on_tests
-
-
-def test_its_speed_points_are_those_of_the_trials():
-    listed = {entry.exercise: entry.speed_points for entry in ENTRIES if entry.speed_points}
-    assert listed == {name: trial.points for name, trial in TRIALS.items()}
-
-
-@pytest.mark.parametrize(("row", "extra_credit"), [("Core", False), ("Extra credit", True)])
-def test_its_totals_add_up(row, extra_credit):
-    entries = [entry for entry in ENTRIES if entry.extra_credit == extra_credit]
-    cells = re.search(rf"^\| {row} \|(.*)\|$", (ROOT / SYLLABUS).read_text(), re.MULTILINE)[1]
-    assert [float(cell) for cell in cells.split("|")] == [
-        len(entries),
-        sum(entry.hours for entry in entries),
-        sum(entry.points for entry in entries),
-        sum(entry.speed_points for entry in entries),
-    ]
+    assert {each.name: each.points for each in exercises_of(ROOT)} == pytest.approx(on_tests)
 
 
 @pytest.mark.parametrize("exercise", exercises_of(ROOT), ids=lambda exercise: exercise.name)

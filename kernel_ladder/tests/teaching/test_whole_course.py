@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kernel_ladder.roots import own_root
-from kernel_ladder.starter.exercises import exercises_of
+from kernel_ladder.starter.exercises import exercises_of, select
 from kernel_ladder.starter.generate import write_starter
 from utils.build import nvcc
 from utils.build.errors import ToolchainError
@@ -53,6 +53,8 @@ def test_the_solutions_score_everything_and_the_starter_nothing(tmp_path, ladder
     assert rows["solved"]["score"] == rows["solved"]["max_score"] != "0", feedback
     assert rows["untouched"]["score"] == "0"
     assert rows["untouched"]["max_score"] == rows["solved"]["max_score"]
+    ungraded = {name for name, cell in rows["solved"].items() if not cell}
+    assert ungraded == {each.name for each in select(exercises_of(ROOT), []) if each.needs_gpu}
 
 
 def test_the_starter_compiles(tmp_path):

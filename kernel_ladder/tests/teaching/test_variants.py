@@ -4,25 +4,25 @@ import dataclasses
 
 import pytest
 
-from kernel_ladder.grading.bank import read_bank
 from kernel_ladder.grading.course import Course
 from kernel_ladder.grading.pools import LocalPool
 from kernel_ladder.grading.sandbox import Sandbox
 from kernel_ladder.grading.session import survey
 from kernel_ladder.grading.tasks import Limits
+from kernel_ladder.grading.variants import read_variants
 from kernel_ladder.pipeline.workers import usable_cores
 from kernel_ladder.roots import own_root
 from kernel_ladder.starter.exercises import exercises_of
 
-BANK = read_bank()
+VARIANTS = read_variants(own_root())
 EXERCISES = {exercise.name: exercise for exercise in exercises_of(own_root())}
 CORES = min(usable_cores(), 8)
 
 
 def test_every_edit_still_applies():
-    assert sum(not variant.is_right for variant in BANK) >= 30
-    assert len(set(map(str, BANK))) == len(BANK)
-    for variant in BANK:
+    assert sum(not variant.is_right for variant in VARIANTS) >= 30
+    assert len(set(map(str, VARIANTS))) == len(VARIANTS)
+    for variant in VARIANTS:
         variant.files(own_root(), EXERCISES[variant.exercise])
 
 
@@ -31,7 +31,7 @@ def scores(request, tmp_path_factory):
     """Of the variants that this run selects, all graded by one worker on the emulator."""
     calls = (item.callspec for item in request.session.items if hasattr(item, "callspec"))
     chosen = {str(call.params["variant"]) for call in calls if "variant" in call.params}
-    variants = [variant for variant in BANK if str(variant) in chosen]
+    variants = [variant for variant in VARIANTS if str(variant) in chosen]
     course = Course.load(own_root(), only=[variant.exercise for variant in variants])
     sandbox = Sandbox(tmp_path_factory.mktemp("starter"), Limits(seconds=600), isolated=False)
     course.lay_out(sandbox.starter)
@@ -52,7 +52,7 @@ def task_of(variant, rubric):
 
 
 @pytest.mark.end_to_end
-@pytest.mark.parametrize("variant", [v for v in BANK if not v.is_right], ids=str)
+@pytest.mark.parametrize("variant", [v for v in VARIANTS if not v.is_right], ids=str)
 def test_a_wrong_kernel_loses_points(variant, scores):
     score = scores[str(variant)]
     feedback = "\n".join(item.message for item in score.failures)
@@ -66,7 +66,7 @@ def test_a_wrong_kernel_loses_points(variant, scores):
 
 
 @pytest.mark.end_to_end
-@pytest.mark.parametrize("variant", [v for v in BANK if v.is_right], ids=str)
+@pytest.mark.parametrize("variant", [v for v in VARIANTS if v.is_right], ids=str)
 def test_a_right_kernel_written_differently_loses_none(variant, scores):
     score = scores[str(variant)]
     assert score.failures == []

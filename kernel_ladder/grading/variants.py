@@ -1,7 +1,7 @@
 """Variants of the solutions that test the tests: wrong ones must lose points, right ones none.
 
-Each TOML file here lists `[[wrong]]` and `[[right]]` variants as small edits, so they follow the
-solutions as these change. They give the solutions away, and never enter a starter.
+A lesson's `variants.toml` lists `[[wrong]]` and `[[right]]` variants as small edits, so they follow
+the solutions as these change. They give the solutions away, and never enter a starter.
 """
 
 from collections.abc import Sequence
@@ -9,8 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernel_ladder.errors import CourseError
-from kernel_ladder.grading.policy import tomllib
-from kernel_ladder.starter.exercises import Exercise
+from kernel_ladder.starter.contents import course_files_named
+from kernel_ladder.starter.declarations import Exercise, read_tables
+
+VARIANTS = "variants.toml"
+# Where release 0.1.0 asked instructors to put theirs.
+_EARLIER_PLACE = "kernel_ladder/grading/bank/*.toml"
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,10 @@ class Variant:
         return files
 
 
-def read_bank() -> list[Variant]:
+def read_variants(root: Path) -> list[Variant]:
     return [
         Variant(is_right={"right": True, "wrong": False}[kind], **fields)
-        for path in sorted(Path(__file__).parent.glob("*.toml"))
-        for kind, entries in tomllib.loads(path.read_text(encoding="utf-8")).items()
+        for path in (*course_files_named(root, VARIANTS), *sorted(root.glob(_EARLIER_PLACE)))
+        for kind, entries in read_tables(path).items()
         for fields in entries
     ]

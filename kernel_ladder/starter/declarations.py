@@ -1,0 +1,186 @@
+"""What a course says of its exercises: the `exercises.toml` beside each lesson.
+
+docs/exercises.md describes the format.
+"""
+
+import difflib
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from kernel_ladder.errors import CourseError
+from kernel_ladder.grading.speed_tests import SpeedTest
+from kernel_ladder.starter.contents import course_files_named
+from utils.cards import CARDS
+from utils.testing.declarations import DECLARATIONS, POINTS, are_points, is_amount, read_toml
+
+MAIN_ROUTE = "main"  # what is graded unless other exercises are asked for
+NAME = re.compile(r"[a-z][a-z0-9_]*")
+
+
+@dataclass(frozen=True)
+class Exercise:
+    name: str
+    files: tuple[str, ...]  # from the course's root; these are all that a student hands in
+    summary: str = ""
+    hours: float = 0
+    points: float = 0  # of all its graded tests
+    extra_credit: bool = False
+    routes: tuple[str, ...] = (MAIN_ROUTE,)
+    card: str = "t4"  # the oldest that runs it
+    needs_gpu: bool = False  # the emulator cannot grade it
+    note: str = ""  # for the syllabus
+    speed: SpeedTest | None = None
+
+    @property
+    def folder(self) -> str:
+        return str(PurePosixPath(self.files[0]).parent)
+
+    @property
+    def part(self) -> str:
+        """The heading under which its hours and points are added up."""
+        if MAIN_ROUTE not in self.routes:
+            return f"Route {self.routes[0]}"
+        return "Extra credit" if self.extra_credit else "Core"
+
+    @property
+    def is_core(self) -> bool:
+        return MAIN_ROUTE in self.routes and not self.extra_credit
+
+    def lesson(self, root: Path) -> str:
+        """The nearest README.md above its first file."""
+        pages = [folder / "README.md" for folder in PurePosixPath(self.files[0]).parents]
+        return str(next((page for page in pages if (root / page).is_file()), pages[0]))
+
+    def placeholder(self, root: Path) -> str | None:
+        """Where the first part that is still to be written stands, as file:line."""
+        pattern = re.compile(rf'\s*NOT_WRITTEN_YET\("{self.name}"\)')
+        for file in self.files:
+            if not (root / file).is_file():
+                return f"{file} (missing)"
+            lines = (root / file).read_text(encoding="utf-8", errors="replace").split("\n")
+            for number, line in enumerate(lines, start=1):
+                if pattern.match(line):
+                    return f"{file}:{number}"
+        return None
+
+
+@dataclass(frozen=True)
+class Lesson:
+    folder: str
+    title: str
+    order: float
+    exercises: tuple[Exercise, ...]
+
+
+def read_lessons(root: Path) -> list[Lesson]:
+    """In the course's order."""
+    lessons = [_lesson(root, path) for path in course_files_named(root, DECLARATIONS)]
+    homes: dict[str, str] = {}
+    for lesson in lessons:
+        for name in (exercise.name for exercise in lesson.exercises):
+            if (home := homes.setdefault(name, lesson.folder)) != lesson.folder:
+                raise CourseError(f"{name!r} is declared in both {home} and {lesson.folder}.")
+    return sorted(lessons, key=lambda lesson: lesson.order)
+
+
+def read_tables(path: Path) -> dict[str, Any]:
+    try:
+        return read_toml(path)
+    except ValueError as error:
+        raise CourseError(str(error)) from None
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+@dataclass(frozen=True)
+class _Field:
+    wanted: str
+    accepts: Callable[[Any], object]
+    required: bool = True
+
+
+def _text(pattern: str = ".+") -> Callable[[Any], object]:
+    return lambda value: isinstance(value, str) and re.fullmatch(pattern, value)
+
+
+def _list_of(accepts: Callable[[Any], object]) -> Callable[[Any], object]:
+    return lambda value: isinstance(value, list) and value and all(map(accepts, value))
+
+
+def _is_size(value: object) -> bool:
+    return type(value) is int and value > 0
+
+
+_NUMBER = _Field("a number from 0 up", is_amount)
+_FLAG = _Field("true or false", lambda value: isinstance(value, bool), required=False)
+_NAMES = _Field('a list such as ["a_name"]', _list_of(_text(NAME.pattern)), required=False)
+_FUNCTION = _Field('"package:function"', _text(r"[\w.]+:[\w.]+"))
+_LINE = _Field("one line of text, without a |", _text(r"[^|\n]+"))
+_LESSON = {"title": _LINE, "order": _NUMBER}
+_EXERCISE = {
+    "summary": _LINE,
+    "files": _Field(
+        'a list of paths inside this folder, such as ["kernel.cu"]',
+        _list_of(_text(r"(\w[^/\\]*/)*\w[^/\\]*")),
+    ),
+    "hours": _NUMBER,
+    "points": _Field(POINTS, are_points),
+    "extra_credit": _FLAG,
+    "routes": _NAMES,
+    "card": _Field(f"one of {', '.join(CARDS)}", _text("|".join(CARDS)), required=False),
+    "needs_gpu": _FLAG,
+    "note": _Field(_LINE.wanted, _LINE.accepts, required=False),
+    "speed": _Field("a table", lambda value: isinstance(value, dict), required=False),
+}
+_SPEED = {
+    "points": _NUMBER,
+    "goal": _Field("a number above 0", lambda value: is_amount(value) and value > 0),
+    "operator": _FUNCTION,
+    "rung": _Field("text", _text(), required=False),
+    "baseline": _FUNCTION,
+    "shapes": _Field("a list such as [[8, 64], [64]]", _list_of(_list_of(_is_size))),
+    "dtype": _Field("float32, float16 or bfloat16", _text("float32|b?float16"), required=False),
+    "reduction": _Field("a whole number above 0", _is_size),
+}
+
+
+def _lesson(root: Path, path: Path) -> Lesson:
+    folder = path.parent.relative_to(root).as_posix()
+    entries = read_tables(path)
+    tables = {name: table for name, table in entries.items() if isinstance(table, dict)}
+    heading = _checked({key: entries[key] for key in entries if key not in tables}, _LESSON, path)
+    exercises = []
+    for name, table in tables.items():
+        if not NAME.fullmatch(name):
+            raise CourseError(f"{path}: write [{name}] in small letters, digits and underscores.")
+        fields = _checked(table, _EXERCISE, f"{path}, [{name}]")
+        fields["files"] = tuple(f"{folder}/{file}" for file in fields["files"])
+        if "speed" in fields:
+            speed = _checked(fields["speed"], _SPEED, f"{path}, [{name}.speed]")
+            card = CARDS[fields.get("card", Exercise.card)]
+            fields["speed"] = SpeedTest(**speed, capability=card.capability)
+        fields["points"] = sum(fields["points"].values())
+        exercises.append(Exercise(name, **fields))
+    return Lesson(folder, exercises=tuple(exercises), **heading)
+
+
+def _checked(table: Mapping[str, Any], fields: Mapping[str, _Field], where: object) -> dict:
+    for key, value in table.items():
+        if key not in fields:
+            raise CourseError(f"{where}: {key!r} is unknown here.{suggestion(key, fields)}")
+        if not fields[key].accepts(value):
+            raise CourseError(f"{where}: {key} must be {fields[key].wanted}, not {value!r}.")
+    for key, field in fields.items():
+        if field.required and key not in table:
+            raise CourseError(f"{where}: {key} is missing. It is {field.wanted}.")
+    return {key: _frozen(value) for key, value in table.items()}
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -1,0 +1,45 @@
+"""Reads a lesson's `exercises.toml`, as far as pytest needs it: the points of each graded test."""
+
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+DECLARATIONS = "exercises.toml"
+POINTS = "a line such as `points.test_sum = 3` for each graded test"
+
+Points = dict[str, dict[str, float]]  # by exercise, then by the name of the test function
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        # Without a last line end, an error there names no line.
+        return tomllib.loads(path.read_text(encoding="utf-8-sig") + "\n")
+    except ValueError as error:
+        raise ValueError(f"{path} is not TOML in UTF-8: {error}.") from None
+
+
+def is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+
+
+def are_points(value: object) -> bool:
+    return isinstance(value, dict) and bool(value) and all(map(is_amount, value.values()))
+
+
+def declared_points(path: Path) -> Points:
+    tables = {name: table for name, table in read_toml(path).items() if isinstance(table, dict)}
+    for name, table in tables.items():
+        if not are_points(table.get("points")):
+            raise ValueError(f"{path}, [{name}]: points must be {POINTS}.")
+    return {name: table["points"] for name, table in tables.items()}
+
+
+def declarations_above(file: Path) -> Path | None:
+    """Those of the lesson that `file` belongs to."""
+    return next((path for above in file.parents if (path := above / DECLARATIONS).is_file()), None)
