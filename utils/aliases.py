@@ -8,6 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 MOVED = {
+    "final.cifar.twin": "final.cifar.reference",
     "utils.attention_benchmark": "utils.attention.benchmark",
     "utils.benchmark": "utils.timing.benchmark",
     "utils.build.stopwatch": "utils.timing.builds",

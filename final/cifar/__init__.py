@@ -2,7 +2,16 @@
 
 from final.cifar.engine import Images, Recipe
 from final.cifar.network import RUNGS
+from final.cifar.reference import ReferenceModel, Twin
 from final.cifar.training import Trainer, load_images, new_engine
-from final.cifar.twin import Twin
 
-__all__ = ["RUNGS", "Images", "Recipe", "Trainer", "Twin", "load_images", "new_engine"]
+__all__ = [
+    "RUNGS",
+    "Images",
+    "Recipe",
+    "ReferenceModel",
+    "Trainer",
+    "Twin",
+    "load_images",
+    "new_engine",
+]

@@ -1,6 +1,6 @@
-"""Holds every layer of a step, forward and backward, to the twin's layer in FP64.
+"""Holds every layer of a step, forward and backward, to the reference's layer in FP64.
 
-Each layer of the twin is given our layer's own inputs. Otherwise one rounding that changes a
+Each layer of the reference is given our layer's own inputs. Otherwise one rounding that changes a
 window's winner, or a sign under LeakyReLU, would show as an error in all the layers after it.
 """
 
@@ -15,12 +15,19 @@ from final.cifar.blocks import CudnnTail, Flow
 from final.cifar.cudnn_engine import LOSS_SCALE, CudnnEngine
 from final.cifar.dense import Hidden
 from final.cifar.engine import Images
-from final.cifar.twin import CLASSES, COLOURS, DROPOUT, Twin, normalize, pixel_moments
+from final.cifar.reference import (
+    CLASSES,
+    COLOURS,
+    DROPOUT,
+    ReferenceModel,
+    normalize,
+    pixel_moments,
+)
 from utils.checking import Mismatch
 
 TOLERANCE = 4 * torch.finfo(torch.float16).eps
 
-Pair = tuple[str, torch.Tensor, torch.Tensor]  # a name, ours, and the twin's
+Pair = tuple[str, torch.Tensor, torch.Tensor]  # a name, ours, and the reference's
 
 
 def layer_errors(engine: CudnnEngine, batch: Images) -> dict[str, float]:
@@ -28,23 +35,23 @@ def layer_errors(engine: CudnnEngine, batch: Images) -> dict[str, float]:
 
     Returns the relative error, in the Euclidean norm, of each output, gradient and statistic.
     """
-    twin = Twin()
-    twin.load_state_dict(engine.state()["model"])
-    twin.to(batch.pixels.device, torch.float64)
-    for name, parameter in twin.named_parameters():
+    reference = ReferenceModel()
+    reference.load_state_dict(engine.state()["model"])
+    reference.to(batch.pixels.device, torch.float64)
+    for name, parameter in reference.named_parameters():
         if parameter.dim() > 1:
             parameter.data = parameter.data.half().double()  # what our products read
         elif name.startswith("conv"):
-            twin.get_buffer(name.replace("conv", "norm").replace("bias", "running_mean")).sub_(
+            reference.get_buffer(name.replace("conv", "norm").replace("bias", "running_mean")).sub_(
                 parameter.data
             )
             parameter.data.zero_()
     engine.loss_sum.zero_()
     engine.find_gradients()
     with torch.enable_grad():
-        pairs = [*_block_pairs(engine, twin, batch), *_dense_pairs(engine, twin, batch)]
+        pairs = [*_block_pairs(engine, reference, batch), *_dense_pairs(engine, reference, batch)]
     gradients = engine.network.read("gradient")
-    for name, parameter in twin.named_parameters():
+    for name, parameter in reference.named_parameters():
         if parameter.grad is not None and not (name.startswith("conv") and name.endswith("bias")):
             pairs.append((f"{name} gradient", gradients[name], parameter.grad.cpu()))
     return {
@@ -59,7 +66,7 @@ def require_agreement(errors: dict[str, float]) -> float:
         f"{name}: {error:.2g}" for name, error in errors.items() if not error <= TOLERANCE
     ]:
         raise Mismatch(
-            f"Relative errors against the twin above {TOLERANCE:.2g}: {'; '.join(wrong)}."
+            f"Relative errors against the reference above {TOLERANCE:.2g}: {'; '.join(wrong)}."
         )
     return max(errors.values())
 
@@ -72,14 +79,14 @@ def dropout_factors(layer: Hidden) -> torch.Tensor:
     return factors
 
 
-def _block_pairs(engine: CudnnEngine, twin: Twin, batch: Images) -> Iterator[Pair]:
+def _block_pairs(engine: CudnnEngine, reference: ReferenceModel, batch: Images) -> Iterator[Pair]:
     network = engine.network
     images = network.images[:, :COLOURS]
     yield "images", images, normalize(batch.pixels, pixel_moments(images.device).double())
     x: torch.Tensor | Flow = images
     for number, (block, ours) in enumerate(zip(network.blocks, network.norms, strict=True), 1):
         conv, norm, leaky, pool = (
-            twin.get_submodule(f"{kind}{number}") for kind in ("conv", "norm", "leaky", "pool")
+            reference.get_submodule(f"{kind}{number}") for kind in ("conv", "norm", "leaky", "pool")
         )
         tail = block.tail
         yield from _both_ways(f"conv{number}", conv, x, tail.z)
@@ -100,14 +107,14 @@ def _block_pairs(engine: CudnnEngine, twin: Twin, batch: Images) -> Iterator[Pai
         x = tail.out
 
 
-def _dense_pairs(engine: CudnnEngine, twin: Twin, batch: Images) -> Iterator[Pair]:
+def _dense_pairs(engine: CudnnEngine, reference: ReferenceModel, batch: Images) -> Iterator[Pair]:
     network = engine.network
     x = network.blocks[-1].tail.out
     for number, layer in enumerate(network.hidden, start=1):
-        yield from _hidden_pairs(twin, number, x, layer)
+        yield from _hidden_pairs(reference, number, x, layer)
         x = layer.out
 
-    fc: Any = twin.get_submodule("fc3")
+    fc: Any = reference.get_submodule("fc3")
     padded = network.output.product
     product = Flow(padded.value[:, :CLASSES], padded.gradient[:, :CLASSES])
     yield from _both_ways("fc3", lambda x: F.linear(x, fc.weight), x, product)
@@ -116,9 +123,9 @@ def _dense_pairs(engine: CudnnEngine, twin: Twin, batch: Images) -> Iterator[Pai
     yield from _both_ways("loss", lambda u: F.cross_entropy(u + fc.bias, labels), product, loss)
 
 
-def _hidden_pairs(twin: Twin, number: int, x: Flow, layer: Hidden) -> Iterator[Pair]:
-    fc: Any = twin.get_submodule(f"fc{number}")
-    leaky, factors = twin.get_submodule(f"fc_leaky{number}"), dropout_factors(layer)
+def _hidden_pairs(reference: ReferenceModel, number: int, x: Flow, layer: Hidden) -> Iterator[Pair]:
+    fc: Any = reference.get_submodule(f"fc{number}")
+    leaky, factors = reference.get_submodule(f"fc_leaky{number}"), dropout_factors(layer)
     product, out = layer.linear.product, layer.out
     yield from _both_ways(f"fc{number}", lambda x: F.linear(x.flatten(1), fc.weight), x, product)
     yield from _both_ways(f"dropout{number}", lambda u: leaky(u + fc.bias) * factors, product, out)
@@ -127,7 +134,7 @@ def _hidden_pairs(twin: Twin, number: int, x: Flow, layer: Hidden) -> Iterator[P
 def _both_ways(
     name: str, layer: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor | Flow, y: Flow
 ) -> Iterator[Pair]:
-    """Also leaves the gradients of the layer's parameters in the twin."""
+    """Also leaves the gradients of the layer's parameters in the reference."""
     exact_x = (x.value if isinstance(x, Flow) else x).double().requires_grad_()
     exact_y = layer(exact_x)
     exact_y.backward(y.gradient.double())

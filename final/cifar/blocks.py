@@ -14,7 +14,7 @@ from torch.nn.grad import conv2d_input, conv2d_weight
 from final.cifar import cudnn, kernels
 from final.cifar.fork import Fork
 from final.cifar.parameters import NormParameters
-from final.cifar.twin import NORM_EPSILON, NORM_MOMENTUM, SLOPE
+from final.cifar.reference import NORM_EPSILON, NORM_MOMENTUM, SLOPE
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from final.cifar import kernels, ranks
 from final.cifar.engine import ADAM_BETAS, ADAM_EPSILON, Images, Recipe, State
 from final.cifar.network import Design, Network
 from final.cifar.parameters import FlatGroup
-from final.cifar.twin import CLASSES, Twin, pixel_moments
+from final.cifar.reference import CLASSES, ReferenceModel, pixel_moments
 from utils.operators.cuda_graphs import Replayed
 
 # Gradients are computed this many times too large, which lifts the small ones above FP16's
@@ -36,7 +36,7 @@ class CudnnEngine:
         self.network = Network(design, batch, seed, self.steps)
         graphed = design.graphed and device.type == "cuda"
         self._step, self._update, self._classify = (Replayed(graphed) for _ in range(3))
-        self._load_model(Twin(recipe.seed).state_dict())
+        self._load_model(ReferenceModel(recipe.seed).state_dict())
 
     def begin_epoch(self, order: torch.Tensor, learning_rate: float) -> None:
         # The kernel takes row `steps % len(order)`, even if the last epoch was cut short.

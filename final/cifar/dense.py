@@ -5,7 +5,7 @@ import torch
 from final.cifar import kernels
 from final.cifar.blocks import Flow
 from final.cifar.fork import Fork
-from final.cifar.twin import DROPOUT, SLOPE
+from final.cifar.reference import DROPOUT, SLOPE
 
 
 class Linear:

@@ -5,7 +5,7 @@ from typing import Protocol, TypedDict
 
 import torch
 
-from final.cifar.twin import CLASSES, COLOURS, SIDE
+from final.cifar.reference import CLASSES, COLOURS, SIDE
 from utils.operators.tensors import require_shape, require_tensors
 
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
@@ -63,9 +63,9 @@ class Images:
 
 
 class State(TypedDict):
-    """On the CPU, with the twin's names and shapes."""
+    """On the CPU, with the reference's names and shapes."""
 
-    model: Tensors  # the twin's state_dict
+    model: Tensors  # the reference's state_dict
     first_moment: Tensors
     second_moment: Tensors
     steps: int

@@ -11,7 +11,7 @@ from final.cifar.dense import Hidden, Linear
 from final.cifar.engine import Tensors
 from final.cifar.fork import Fork
 from final.cifar.parameters import FlatGroup, NormParameters, Part
-from final.cifar.twin import CHANNELS, CLASSES, COLOURS, FEATURE_SIDE, HIDDEN, SIDE
+from final.cifar.reference import CHANNELS, CLASSES, COLOURS, FEATURE_SIDE, HIDDEN, SIDE
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Network:
     """Reads `images`, and leaves the logits, less their bias, in `output.product`.
 
     The convolutions' biases are held but never added: BatchNorm would subtract them again, and
-    their gradient is zero. The running means here are therefore the twin's less those biases.
+    their gradient is zero. The running means here are therefore the reference's less those biases.
     """
 
     def __init__(self, design: Design, batch: int, seed: int, steps: torch.Tensor) -> None:
@@ -95,7 +95,7 @@ class Network:
             block.backward(self.fork)
 
     def read(self, part: Part) -> Tensors:
-        """Copies on the CPU, in FP32, with the twin's names and shapes."""
+        """Copies on the CPU, in FP32, with the reference's names and shapes."""
         copies = {}
         for name, view in self._unpadded(part).items():
             copy = view.to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format)

@@ -19,14 +19,14 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from final.cifar import RUNGS, Images, Recipe, Trainer, Twin, load_images
+from final.cifar import RUNGS, Images, Recipe, ReferenceModel, Trainer, load_images
 from final.cifar.agreement import layer_errors, require_agreement
 from final.cifar.cudnn import Convolution
 from final.cifar.cudnn_engine import CudnnEngine
 from final.cifar.engine import Engine
 from final.cifar.network import DEFAULT_RUNG, Design
-from final.cifar.twin import COLOURS, SIDE
-from final.cifar.twin_engine import TunedTwinEngine, TwinEngine
+from final.cifar.reference import COLOURS, SIDE
+from final.cifar.torch_engine import TorchEngine, TunedTorchEngine
 from utils.build.errors import NotWrittenYet
 from utils.checking import Mismatch
 from utils.checking.precision import tf32
@@ -87,7 +87,7 @@ def warm_up(device: torch.device) -> None:
     """Compiles the torch.compile peer."""
     images = _random_images(device)
     with _peer_settings():
-        _run(TunedTwinEngine(Recipe(), images), _order(images, Recipe.batch_size), 1)
+        _run(TunedTorchEngine(Recipe(), images), _order(images, Recipe.batch_size), 1)
 
 
 @contextlib.contextmanager
@@ -100,7 +100,7 @@ def _time_epochs(section: Section, images: Images) -> dict[str, Checked]:
     recipe = Recipe()
     batch, steps = recipe.batch_size, len(images) // recipe.batch_size
     ours = _checked(recipe, images, RUNGS)
-    peers = {EAGER: TwinEngine(recipe, images), COMPILED: TunedTwinEngine(recipe, images)}
+    peers = {EAGER: TorchEngine(recipe, images), COMPILED: TunedTorchEngine(recipe, images)}
     section.records += _measure("cifar_epoch", images, batch, steps, ours, peers)
     section.notes.append(
         f"An epoch is {steps} steps of {batch} images that are on the card already, by the wall "
@@ -152,7 +152,7 @@ def _measure(
             raise Mismatch(f"The loss is {float(checked.engine.loss_sum)} after {steps} steps.")
         return checked.error
 
-    parameters = sum(each.numel() for each in Twin().parameters())
+    parameters = sum(each.numel() for each in ReferenceModel().parameters())
     workload = Workload(
         operator,
         {"steps": steps, "B": batch},
@@ -187,7 +187,7 @@ def _add_accuracy(section: Section, train: Images, test: Images) -> None:
         return 100 * Trainer(make(recipe, train), recipe, train, test).train().test_accuracy
 
     ours = [percent(seed, functools.partial(CudnnEngine, design=BEST)) for seed in SEEDS]
-    twin = [percent(seed, TunedTwinEngine) for seed in SEEDS]
+    twin = [percent(seed, TunedTorchEngine) for seed in SEEDS]
     rows = [
         [name, *(f"{value:.2f}%" for value in (*values, statistics.mean(values)))]
         for name, values in ((DEFAULT_RUNG, ours), (f"the twin, {COMPILED}", twin))
@@ -240,7 +240,7 @@ def _random_images(device: torch.device) -> Images:
 def _flops_per_image() -> int:
     """Each product is done forward and twice backward, but the images need no gradient."""
     x, products = torch.zeros(1, COLOURS, SIDE, SIDE), []
-    for layer in Twin().eval():
+    for layer in ReferenceModel().eval():
         x = layer(x)
         if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
             products.append(2 * x.numel() * layer.weight[0].numel())

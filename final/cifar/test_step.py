@@ -1,15 +1,15 @@
-"""Whole steps: every layer against the twin, and the state that passes between the two."""
+"""Whole steps: every layer against the reference, and the state that passes between the two."""
 
 import dataclasses
 
 import pytest
 import torch
 
-from final.cifar import RUNGS, Images, Recipe, Twin, new_engine
+from final.cifar import RUNGS, Images, Recipe, ReferenceModel, new_engine
 from final.cifar.agreement import layer_errors, require_agreement
 from final.cifar.cudnn_engine import LOSS_SCALE, CudnnEngine
 from final.cifar.network import DEFAULT_RUNG
-from final.cifar.twin_engine import TunedTwinEngine, TwinEngine
+from final.cifar.torch_engine import TorchEngine, TunedTorchEngine
 from utils.checking import Mismatch
 from utils.checking.precision import tf32
 
@@ -22,18 +22,18 @@ def started(engine, images, batch):
 
 
 def trained_state(images, batch):
-    """The twin's after a step, with vectors that are far from their first values."""
-    twin = started(TwinEngine(Recipe(batch_size=batch), images), images, batch)
-    twin.step()
-    state = twin.state()
+    """The reference's after a step, with vectors that are far from their first values."""
+    reference = started(TorchEngine(Recipe(batch_size=batch), images), images, batch)
+    reference.step()
+    state = reference.state()
     for name, value in state["model"].items():
         if value.dim() == 1 and "running" not in name:
             value += 0.2 * torch.randn_like(value)
     return state
 
 
-def test_the_twin_has_the_published_size():
-    assert sum(each.numel() for each in Twin().parameters()) == 1_276_682
+def test_the_reference_has_the_published_size():
+    assert sum(each.numel() for each in ReferenceModel().parameters()) == 1_276_682
 
 
 @pytest.mark.slow
@@ -44,7 +44,7 @@ def test_the_twin_has_the_published_size():
         *(pytest.param(rung, 128, marks=pytest.mark.gpu) for rung in RUNGS),
     ],
 )
-def test_every_layer_agrees_with_the_twin(rung, batch, device):
+def test_every_layer_agrees_with_the_reference(rung, batch, device):
     images = Images.random(2 * batch).to(device)
     engine = CudnnEngine(Recipe(batch_size=batch), images, RUNGS[rung])
     engine.load(state := trained_state(images, batch))
@@ -53,11 +53,13 @@ def test_every_layer_agrees_with_the_twin(rung, batch, device):
     assert sum(name.endswith(("weight gradient", "bias gradient")) for name in errors) == 15
 
     engine.load(state)
-    twin = TwinEngine(Recipe(batch_size=batch), images)
-    twin.load(state)
+    reference = TorchEngine(Recipe(batch_size=batch), images)
+    reference.load(state)
     unseen = Images.random(batch + 1).pixels.to(device)
     with tf32(False):
-        torch.testing.assert_close(engine.logits(unseen), twin.logits(unseen), rtol=0, atol=3e-3)
+        torch.testing.assert_close(
+            engine.logits(unseen), reference.logits(unseen), rtol=0, atol=3e-3
+        )
     torch.testing.assert_close(engine.state(), state)
 
 
@@ -70,14 +72,14 @@ def test_a_wrong_layer_is_named(error):
 @pytest.mark.slow
 def test_a_step_updates_every_parameter_as_adamw_does(device):
     images, recipe = Images.random(4).to(device), Recipe(batch_size=2, weight_decay=0.5)
-    engine, twin = CudnnEngine(recipe, images, BEST), Twin()
+    engine, reference = CudnnEngine(recipe, images, BEST), ReferenceModel()
     engine.load(state := trained_state(images, 2))
     started(engine, images, 2).step()
 
-    twin.load_state_dict(state["model"])
-    optimizer = torch.optim.AdamW(twin.parameters(), 1e-3, weight_decay=0.5)
+    reference.load_state_dict(state["model"])
+    optimizer = torch.optim.AdamW(reference.parameters(), 1e-3, weight_decay=0.5)
     gradients = engine.network.read("gradient")
-    for name, value in twin.named_parameters():
+    for name, value in reference.named_parameters():
         value.grad = gradients[name] / LOSS_SCALE
         optimizer.state[value] = {
             "step": torch.tensor(1.0),
@@ -87,7 +89,7 @@ def test_a_step_updates_every_parameter_as_adamw_does(device):
     optimizer.step()
     after = engine.state()
     assert after["steps"] == 2
-    for name, value in twin.named_parameters():
+    for name, value in reference.named_parameters():
         torch.testing.assert_close(after["model"][name], value.detach(), rtol=1e-5, atol=1e-7)
 
 
@@ -112,7 +114,7 @@ def test_a_forked_graph_repeats_plain_steps_bit_for_bit(device):
 
 @pytest.mark.gpu
 @pytest.mark.slow
-@pytest.mark.parametrize("rung", [*RUNGS, "the tuned twin"])
+@pytest.mark.parametrize("rung", [*RUNGS, "tuned PyTorch"])
 def test_it_learns_on_a_side_stream(rung, device):
     noise, colours = Images.random(1280), torch.randint(128, (10, 3, 1, 1), dtype=torch.uint8)
     pixels = noise.pixels // 2 + colours[noise.labels.long()]
@@ -123,7 +125,7 @@ def test_it_learns_on_a_side_stream(rung, device):
         if rung in RUNGS:
             engine = new_engine(Recipe(), train, rung=rung)
         else:
-            engine = TunedTwinEngine(Recipe(), train, compiled=False)
+            engine = TunedTorchEngine(Recipe(), train, compiled=False)
         for _ in range(12):
             started(engine, train, 128)
             for _ in range(8):

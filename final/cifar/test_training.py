@@ -9,7 +9,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from final.cifar import Images, Recipe, Trainer, Twin, new_engine, ranks
+from final.cifar import Images, Recipe, ReferenceModel, Trainer, new_engine, ranks
 from final.cifar.training import CHECKPOINT, WEIGHTS, Diverged
 from utils.data import DataError
 
@@ -41,7 +41,7 @@ def test_a_run_that_died_while_saving_repeats_an_unbroken_one(tmp_path, monkeypa
     resumed.train()
     assert resumed.history == unbroken.history
     assert (tmp_path / WEIGHTS).read_bytes() == (tmp_path / "unbroken" / WEIGHTS).read_bytes()
-    Twin().load_state_dict(safetensors.torch.load_file(tmp_path / WEIGHTS))
+    ReferenceModel().load_state_dict(safetensors.torch.load_file(tmp_path / WEIGHTS))
 
 
 def test_another_runs_checkpoint_is_refused(tmp_path):
@@ -66,7 +66,7 @@ def test_a_loss_that_is_no_number_stops_the_run(tmp_path):
 
 
 def as_one_of_two_ranks(out, backend):
-    """Saves what one step leaves on this rank, for the twin and for the kernels."""
+    """Saves what one step leaves on this rank, for the reference and for the kernels."""
     with ranks.joined(use_gpu=backend == "cuda") as device:
         torch.manual_seed(0)
         images, recipe = Images.random(4).to(device), dataclasses.replace(RECIPE, epochs=1)
@@ -105,7 +105,7 @@ def test_two_ranks_share_a_batch_and_stay_equal(tmp_path, device, monkeypatch):
         assert torch.cat(orders, dim=1).sort().values.tolist() == [[0, 1, 2, 3]]
         assert not torch.equal(*own)
         torch.testing.assert_close(averaged[0], sum(own) / 2, rtol=1e-3, atol=1e-6)
-        for key, first in Twin().named_parameters():
+        for key, first in ReferenceModel().named_parameters():
             ours, theirs = (state["model"][key] for state in states)
             assert torch.equal(ours, theirs) and not torch.equal(ours, first)
         assert (tmp_path / name / CHECKPOINT).exists()

@@ -15,7 +15,7 @@ from final.cifar import ranks
 from final.cifar.cudnn_engine import CudnnEngine
 from final.cifar.engine import Engine, Images, Recipe
 from final.cifar.network import DEFAULT_RUNG, RUNGS
-from final.cifar.twin_engine import TwinEngine
+from final.cifar.torch_engine import TorchEngine
 from utils.data.cifar import read_cifar
 from utils.files import write_atomically
 
@@ -45,7 +45,7 @@ def load_images(place: Path | None, device: torch.device) -> tuple[Images, Image
 def new_engine(
     recipe: Recipe, images: Images, backend: str = "auto", rung: str | None = None
 ) -> Engine:
-    """`auto` is cuDNN and our kernels for images on a GPU, and the twin for images on the CPU."""
+    """`auto` is cuDNN and our kernels for images on a GPU, and PyTorch for images on the CPU."""
     resolved = resolve_backend(require_backend(backend), images.pixels.device)
     if rung is not None and rung not in RUNGS:
         raise ValueError(f"rung must be one of {', '.join(RUNGS)}, not {rung!r}.")
@@ -56,7 +56,7 @@ def new_engine(
     if len(images) < recipe.batch_size:
         raise ValueError(f"{len(images)} images do not fill a batch_size of {recipe.batch_size}.")
     if resolved == "torch":
-        return TwinEngine(recipe, images)
+        return TorchEngine(recipe, images)
     return CudnnEngine(recipe, images, RUNGS[rung or DEFAULT_RUNG])
 
 
@@ -110,7 +110,7 @@ class Trainer:
         self.engine.begin_epoch(shares[:, ranks.rank()], rate)
 
         on_gpu = device.type == "cuda"
-        with torch.random.fork_rng(devices=[device] if on_gpu else []):  # for the twin's dropout
+        with torch.random.fork_rng(devices=[device] if on_gpu else []):  # for PyTorch's dropout
             seed = torch.cuda.manual_seed if on_gpu else torch.default_generator.manual_seed
             seed(hash((self.recipe.seed, number, ranks.rank())))
             for _ in range(self.steps_per_epoch):

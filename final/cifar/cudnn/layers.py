@@ -9,7 +9,7 @@ import torch
 
 from final.cifar.cudnn.library import DATA_TYPES, CudnnError, Lane, Owned, call
 from final.cifar.parameters import NormParameters
-from final.cifar.twin import NORM_EPSILON, NORM_MOMENTUM
+from final.cifar.reference import NORM_EPSILON, NORM_MOMENTUM
 
 NCHW, NHWC = 0, 1
 SPATIAL, SPATIAL_PERSISTENT = 1, 2  # one mean for each channel; the second is NHWC's fast kernel

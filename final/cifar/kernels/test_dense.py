@@ -6,7 +6,7 @@ import torch.nn.functional as F
 
 from final.cifar import kernels
 from final.cifar.engine import Images
-from final.cifar.twin import normalize, pixel_moments
+from final.cifar.reference import normalize, pixel_moments
 from utils.checking import compare
 
 SLOPE = 0.01

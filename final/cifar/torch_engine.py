@@ -7,19 +7,19 @@ import torch.nn.functional as F
 
 from final.cifar import ranks
 from final.cifar.engine import ADAM_BETAS, ADAM_EPSILON, Images, Recipe, State, Tensors
-from final.cifar.twin import Twin, normalize, pixel_moments
+from final.cifar.reference import ReferenceModel, normalize, pixel_moments
 from utils.operators.cuda_graphs import Replayed
 
 EVALUATION_BATCH = 500
 
 
-class TwinEngine:
+class TorchEngine:
     """An `Engine`: FP32, autograd and torch.optim.AdamW."""
 
     def __init__(self, recipe: Recipe, images: Images) -> None:
         device = images.pixels.device
         self._images, self._moments = images, pixel_moments(device)
-        self.model = Twin(recipe.seed).to(device)
+        self.model = ReferenceModel(recipe.seed).to(device)
         self.loss_sum = torch.zeros((), device=device)
         self._optimizer = self._new_optimizer(recipe)
         self._batches = iter(torch.empty(0))
@@ -90,7 +90,7 @@ class TwinEngine:
         self.loss_sum += loss.detach()
 
 
-class TunedTwinEngine(TwinEngine):
+class TunedTorchEngine(TorchEngine):
     """PyTorch at its best on one GPU: 16 bits, channels-last, fused AdamW, and one CUDA graph."""
 
     def __init__(self, recipe: Recipe, images: Images, compiled: bool = True) -> None:
@@ -126,7 +126,7 @@ class TunedTwinEngine(TwinEngine):
 
 
 def _bf16_loss(
-    model: Twin,
+    model: ReferenceModel,
     pixels: torch.Tensor,
     labels: torch.Tensor,
     moments: torch.Tensor,

@@ -15,7 +15,7 @@ NORM_EPSILON, NORM_MOMENTUM = 1e-5, 0.1
 PIXEL_MOMENTS = ((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010))  # means, deviations
 
 
-class Twin(nn.Sequential):
+class ReferenceModel(nn.Sequential):
     """Takes normalised images, [N, 3, 32, 32], to logits. `seed` decides its first weights."""
 
     def __init__(self, seed: int = 0) -> None:
@@ -35,6 +35,9 @@ class Twin(nn.Sequential):
                 layers[f"dropout{number}"] = nn.Dropout(DROPOUT)
             layers[f"fc{len(widths)}"] = nn.Linear(widths[-1], CLASSES)
         super().__init__(layers)
+
+
+Twin = ReferenceModel  # its name in release 0.1.0
 
 
 def pixel_moments(device: torch.device) -> torch.Tensor:
