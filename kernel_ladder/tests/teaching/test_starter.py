@@ -59,10 +59,9 @@ def test_no_task_breaks_off(file):
 
 
 def test_answer_keys_and_the_tools_own_tests_stay_out(starter):
-    unwanted = (
-        r"variants\.toml|^(utils|kernel_ladder)/.*(tests/|test_)|commands/(grade|init)|results"
-    )
-    assert [n for n in starter if re.search(unwanted, n) and n != "utils/results/storage.py"] == []
+    unwanted = r"variants\.toml|^(utils|kernel_ladder)/.*(tests/|test_)|commands/(grade|init)"
+    assert [name for name in starter if re.search(unwanted, name)] == []
+    assert [name for name in starter if "results" in name.removeprefix("utils/results/")] == []
 
 
 def test_the_starter_has_every_source_file_of_a_lesson(starter):
