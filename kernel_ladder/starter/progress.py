@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,7 +69,22 @@ def _digest(root: Path, exercise: Exercise) -> str:
 
 
 def _load(root: Path) -> dict[str, list]:
+    """It is only a memory, so a damaged one is reported, and stops nothing."""
     try:
-        return json.loads((root / _FILE).read_text(encoding="utf-8"))
-    except (FileNotFoundError, ValueError):
-        return {}  # it is only a memory, and the next check writes it again
+        known = json.loads((root / _FILE).read_bytes())
+        if isinstance(known, dict) and all(map(_is_a_check, known.values())):
+            return known
+        cause = "it does not map each exercise to [digest, points earned, points possible]"
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        cause = f"it is not JSON: {error}"
+    print(f"{root / _FILE} is ignored, as {cause}. The next check rewrites it.", file=sys.stderr)
+    return {}
+
+
+def _is_a_check(entry: object) -> bool:
+    match entry:
+        case [str(), int() | float(), int() | float()]:
+            return True
+    return False
