@@ -31,7 +31,6 @@ def run(
     from kernel_ladder.pipeline.runner import Run
     from kernel_ladder.pipeline.scripts import find_scripts
     from kernel_ladder.roots import course_root
-    from utils.results.plots import save_plots
     from utils.results.tables import new_console
 
     try:
@@ -40,16 +39,15 @@ def run(
         raise typer.BadParameter(str(error), param_hint="--only") from None
     out, console = out.resolve(), new_console()
     out.mkdir(parents=True, exist_ok=True)
+    course_run = Run(course_root(), out, timeout, console)
     try:
-        results = Run(course_root(), out, timeout, console).perform(scripts, emulator)
+        results = course_run.perform(scripts, emulator)
     except KeyboardInterrupt:
         console.print(f"Interrupted. The sections that finished are in {out}.", soft_wrap=True)
         raise
 
     _summarise(out / "results.json", len(scripts), console)
-    with console.status("Drawing"):
-        for section in results.sections:
-            save_plots(section, out / section.name, results.ceilings)
+    course_run.draw(results)
     write_report(out / "results.json", None, out / "report.html", console)
     raise typer.Exit(1 if results.failures else 0)
 

@@ -40,6 +40,18 @@ class Run:
         self._profile(results, scripts)
         return results
 
+    def draw(self, results: Results) -> None:
+        """Saves each section's plots. They take seconds, so all cores share them."""
+        cores = usable_cores()
+        tasks = [
+            self._task(f"plots {core + 1}", partial(steps.draw, share, results.ceilings, self._out))
+            for core in range(cores)
+            if (share := results.sections[core::cores])
+        ]
+        for outcome in self._outcomes("Drawing", tasks, at_once=cores):
+            if outcome.error:
+                self._fail(results, Failure(outcome.task.name, outcome.error), outcome.task.log)
+
     def _prepare(self, results: Results, scripts: Sequence[Script]) -> None:
         modules = [script.module for script in scripts]
         tasks = [self._task(_BUILD, partial(steps.build, modules, _device(results), self._root))]

@@ -73,3 +73,10 @@ def profile(module: str, device_type: str, out: Path) -> Section:
     from utils.timing.profiling import take_profile
 
     return take_profile(importlib.import_module(module).profile, torch.device(device_type), out)
+
+
+def draw(sections: Sequence[Section], ceilings: dict[str, float] | None, out: Path) -> None:
+    from utils.results.plots import save_plots
+
+    for section in sections:
+        save_plots(section, out / section.name, ceilings)
