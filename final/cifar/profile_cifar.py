@@ -178,7 +178,7 @@ def _time_in_rounds(work: Mapping[str, Work]) -> dict[str, Timing]:
         for name in random.Random(round_).sample(list(work), len(work)):
             if len(samples[name]) < MIN_SAMPLES or sum(samples[name]) < MS_EACH:
                 samples[name].append(wall_clock_ms(work[name]))
-    return {name: Timing.of(times) for name, times in samples.items()}
+    return {name: Timing.of(times, "wall") for name, times in samples.items()}
 
 
 def _add_accuracy(section: Section, train: Images, test: Images) -> None:

@@ -17,6 +17,7 @@ from utils.checking.precision import tf32
 from utils.data import MNIST, open_split
 from utils.operators.cuda_graphs import recording
 from utils.results.records import Record, Section, Target, speedups
+from utils.results.tables import ratio
 from utils.timing import Work, time_by_wall_clock, wall_clock_ms
 from utils.timing.benchmark import Workload, measure
 from utils.timing.profiling import run_profile
@@ -24,6 +25,12 @@ from utils.timing.profiling import run_profile
 GPU_BATCHES, EMULATOR_BATCH = (16, 32, 64, 128), 2
 FLOPS_PER_IMAGE = 2 * (28 * 28 * 16 * 9 + 14 * 14 * 32 * 144 + 1568 * 128 + 128 * 10)
 FUSED, FUSED_GRAPH = "fused CUDA", "fused CUDA + graph"
+UNFUSED, TRITON = "cuDNN + CUDA activations", "cuDNN + Triton activations"
+GOALS = (
+    (FUSED_GRAPH, "PyTorch", 3.0),
+    (FUSED_GRAPH, "PyTorch + graph", 1.3),
+    (UNFUSED, "PyTorch", 0.95),
+)
 
 
 def profile(device: torch.device, out: Path) -> Section:
@@ -42,12 +49,24 @@ def profile(device: torch.device, out: Path) -> Section:
         for record in section.records:
             by_batch.setdefault(record.variant, {})[str(record.shape["B"])] = record.time_ms
         section.data["by_batch"] = by_batch
-    for name, goal in (("PyTorch", 3.0), ("PyTorch + graph", 1.3)):
-        if ratios := speedups(section.records, FUSED_GRAPH, name):
-            what = f"MNIST CNN, {FUSED_GRAPH} over {name}, at the worst batch size"
+        _add_eager_speeds(section)
+    for variant, rival, goal in GOALS:
+        if ratios := speedups(section.records, variant, rival):
+            what = f"MNIST CNN, {variant} over {rival}, at the worst batch size"
             section.targets.append(Target(what, min(ratios), goal))
     _accuracy(section, peer, ours if on_gpu else {})
     return section
+
+
+def _add_eager_speeds(section: Section) -> None:
+    rows = [
+        [variant, *map(ratio, ratios)]
+        for variant in (UNFUSED, TRITON)
+        if (ratios := speedups(section.records, variant, "PyTorch"))
+    ]
+    if rows:
+        columns = ["variant", *(f"B={batch}" for batch in GPU_BATCHES)]
+        section.add_table("Unfused and eager, over PyTorch", columns, rows)
 
 
 def _without_warm_up(section: Section, model: MnistCnn) -> None:
@@ -66,9 +85,9 @@ def _without_warm_up(section: Section, model: MnistCnn) -> None:
 def _written_back_ends(weights: network.Weights, on_gpu: bool) -> dict[str, MnistCnn]:
     models = {FUSED: MnistCnn(weights, "cuda" if on_gpu else "emulator")}
     if on_gpu:
-        models["cuDNN + CUDA activations"] = MnistCnn(weights, "cuda", fuse=False)
+        models[UNFUSED] = MnistCnn(weights, "cuda", fuse=False)
     if on_gpu and importlib.util.find_spec("triton"):
-        models["cuDNN + Triton activations"] = MnistCnn(weights, "triton")
+        models[TRITON] = MnistCnn(weights, "triton")
     for name, model in list(models.items()):
         try:
             model(torch.zeros(1, 1, 28, 28, device=model.device))

@@ -57,6 +57,8 @@ def changes(earlier: Results, later: Results) -> Iterator[Block]:
     if earlier.device != later.device:
         yield Notice("The cards differ, so these changes are not the code's alone.")
     shared = changes_between(earlier, later)
+    if any(change.before.clock != change.after.clock for change in shared):
+        yield Notice("The runs used different clocks, so these changes are not the code's alone.")
     ours = [change for change in shared if change.after.role == "ours"]
     if not ours:
         yield Paragraph("The two runs have no measurement of our kernels in common.")

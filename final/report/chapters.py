@@ -25,6 +25,16 @@ from utils.results.tables import (
 )
 
 _ROWS_IN_THE_OPEN = 10  # A longer table is folded.
+_CLOCKS = {
+    "do_bench": "**do_bench** is `triton.testing.do_bench`, which flushes the L2 cache before each "
+    "call, and hides no more of the host's time than the flush takes. Host time is the host's "
+    "clock over back-to-back calls that never wait for the card. Graph time is the card's time "
+    "for one call that is replayed from a CUDA graph, with a cold L2 cache.",
+    "device": "**Device time** is taken between CUDA events, with the L2 cache flushed before each "
+    "call and all of the host's time hidden. A caller, or `do_bench`, may see longer times.",
+    "wall": "The **wall clock** is the host's, around one synchronised call of a model, so those "
+    "times depend on the processor too.",
+}
 
 
 def failures(results: Results) -> Iterator[Block]:
@@ -51,7 +61,11 @@ def roofline(results: Results) -> Iterator[Block]:
         if step.ours or step.record.variant == "PyTorch"
     ]
     for section in results.sections:
-        if not is_model(section) and all(step.section != section.name for step in steps):
+        elsewhere = (
+            "phase5_complete",
+            *(step.section for step in steps),
+        )  # small calls, and the climb
+        if not is_model(section) and section.name not in elsewhere:
             points += _best_of_first_operator(section)
     if not points:
         return
@@ -163,10 +177,7 @@ def method(results: Results) -> Iterator[Block]:
     if results.on_gpu:
         yield Heading("Method and machine")
         yield Paragraph(
-            "Each of our outputs is checked before it is timed. "
-            "Operators are timed between CUDA events after warm-up, on random data, with the L2 "
-            "cache flushed before each call. Models are timed by the host's clock around one "
-            "synchronised call, so their times depend on the processor too. "
+            "Each of our outputs is checked before it is timed, on random data. "
             "Our kernels and their peers take turns in shuffled order in one "
             "process. A ratio over several cases is their geometric mean, and takes our fastest "
             "rung in each. "
@@ -174,6 +185,8 @@ def method(results: Results) -> Iterator[Block]:
             f"and its spread is their interquartile range. {tf32_text(results.records)} "
             "A floor is a peer that does only part of the work, such as a plain copy."
         )
+        used = {record.clock for record in results.records}
+        yield from (Paragraph(text) for clock, text in _CLOCKS.items() if clock in used)
     else:
         yield Heading("This machine")
         yield Paragraph(

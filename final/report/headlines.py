@@ -9,7 +9,7 @@ from final.report.sentences import count
 from utils.results import Results
 from utils.results.comparisons import Comparison, comparisons
 from utils.results.records import Record, geometric_mean
-from utils.results.tables import Table, ratio
+from utils.results.tables import Table, clocks_text, ratio
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class _Lead:
     peer: str
     speedup: float
     cases: int
+    clock: str
 
 
 def _is_half(record: Record) -> bool:
@@ -71,7 +72,7 @@ def tiles(results: Results) -> Iterator[Block]:
         figures.append((ratio(max(times) / min(times)), "our fastest attention over our slowest"))
     for what, lead, also in _leads(results):
         cases = f", in {lead.cases} cases" * (lead.cases > 1)
-        caption = "; ".join(filter(None, [f"{what} over {lead.peer}{cases}", also]))
+        caption = "; ".join(filter(None, [f"{what} over {lead.peer}{cases} ({lead.clock})", also]))
         figures.append((ratio(lead.speedup), caption))
     if targets := results.targets:
         figures.append((f"{sum(each.met for each in targets)} of {len(targets)}", "targets met"))
@@ -81,10 +82,14 @@ def tiles(results: Results) -> Iterator[Block]:
 
 def table(results: Results) -> Table | None:
     rows = [
-        [what, lead.peer, ratio(lead.speedup), str(lead.cases), also]
+        [what, lead.peer, ratio(lead.speedup), lead.clock, str(lead.cases), also]
         for what, lead, also in _leads(results)
     ]
-    return Table("", ["ours", "strongest peer", "speed", "cases", "also"], rows) if rows else None
+    return (
+        Table("", ["ours", "strongest peer", "speed", "clock", "cases", "also"], rows)
+        if rows
+        else None
+    )
 
 
 def _leads(results: Results) -> Iterator[tuple[str, _Lead, str]]:
@@ -106,4 +111,5 @@ def _leads(results: Results) -> Iterator[tuple[str, _Lead, str]]:
 
 def _lead(comparison: Comparison, peer: str) -> _Lead | None:
     speedups = [speedup for _, speedup in comparison.speedups_over(peer)]
-    return _Lead(peer, geometric_mean(speedups), len(speedups)) if speedups else None
+    clock = clocks_text(comparison.records)
+    return _Lead(peer, geometric_mean(speedups), len(speedups), clock) if speedups else None

@@ -31,7 +31,8 @@ CEILINGS = {"bytes_per_second": 1e12, "fp32_flops": 1e13, "fp16_flops": 1e14}
 
 def timed(variant, ms, role="ours", dtype="float32", shape=ladder.TIMED_SHAPE):
     error = 1e-6 if role == "ours" else None
-    return Record("attention", variant, role, shape, dtype, "Test", 10**10, 10**7, ms, 0.0, error)
+    sizes = shape, dtype, "Test", 10**10, 10**7
+    return Record("attention", variant, role, *sizes, ms, 0.0, error, clock="do_bench")
 
 
 def counted(variant, loads, stores):
@@ -162,7 +163,13 @@ def test_a_headline_counts_the_cases_of_each_peer():
         )
     ]
     (row,) = headlines.table(run_of(Section("final.transformer", "T", records))).rows
-    assert row[1:] == ["torch.compile + graph", "1.50x", "1", "4.00x over PyTorch FP32, in 2 cases"]
+    assert row[1:] == [
+        "torch.compile + graph",
+        "1.50x",
+        "do_bench",
+        "1",
+        "4.00x over PyTorch FP32, in 2 cases",
+    ]
 
 
 def test_cuda_and_triton_stand_side_by_side():

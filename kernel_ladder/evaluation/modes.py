@@ -27,6 +27,7 @@ from utils.results.tables import (
     print_table,
     tf32_text,
 )
+from utils.timing import time_on_device
 from utils.timing.benchmark import measure
 
 
@@ -40,7 +41,7 @@ def benchmark(setup: Setup, cases: Sequence[Case], console: Console) -> bool:
     def time(problem: Problem, error: float) -> None:
         peers = problem.peers() if setup.device.type == "cuda" else {}
         ours = {setup.rung or "ours": problem.run}
-        records.extend(measure(problem.workload, ours, peers, verify=lambda output: error))
+        records.extend(measure(problem.workload, ours, peers, lambda output: error, time_on_device))
 
     passed = _passing(setup, cases, console, then=time)
     if setup.device.type != "cuda":

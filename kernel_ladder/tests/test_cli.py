@@ -81,9 +81,9 @@ def test_every_command_module_is_registered():
 
 def test_the_scripts_come_in_the_order_of_the_climb():
     sections = [script.section.rpartition(".")[2] for script in find_scripts(ROOT)]
-    assert sections[:11] == [
+    assert sections[:12] == [
         *("phase1_baseline", "phase2_naive", "phase3_tiled", "phase4_fused", "flash_attention"),
-        *("gemm", "feed_forward", "norms", "activations", "transformer", "snn"),
+        *("gemm", "feed_forward", "norms", "activations", "phase5_complete", "transformer", "snn"),
     ]
 
 

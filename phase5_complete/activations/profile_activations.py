@@ -13,14 +13,13 @@ from phase5_complete import activations
 from utils.checking import Operator, compare, expected
 from utils.operators.tensors import FLOATS
 from utils.results.records import Record, Section, Target, speedups
-from utils.timing import time_on_device
 from utils.timing.benchmark import Workload, measure
+from utils.timing.operators import time_briefly
 from utils.timing.profiling import run_profile
 
 GPU_SHAPE, EMULATOR_SHAPE = (65536, 1024), (8, 1024)
 FLOPS_PER_ELEMENT = 8
 SHARE_OF_COPY, TRITON_SHARE_OF_COPY = 90, 85  # percent
-SECONDS_EACH = 0.004  # these kernels take a tenth of a millisecond, and vary little
 
 OPERATORS: dict[str, tuple[Operator, Operator]] = {
     "gelu": (activations.gelu, phase1_baseline.gelu),
@@ -62,7 +61,7 @@ def _measure(name: str, x: torch.Tensor) -> list[Record]:
         ours={rung: partial(ours, x, rung=rung) for rung in rungs},
         peers={"PyTorch": partial(reference, x), "copy": x.clone},
         verify=lambda y: compare(y, exact, plain).error,
-        timer=partial(time_on_device, seconds_each=SECONDS_EACH),
+        timer=time_briefly,
     )
 
 

@@ -17,8 +17,9 @@ from utils.checking import Operator, compare, expected
 from utils.operators.rungs import Rung
 from utils.operators.tensors import dtype_name
 from utils.results.records import Record, Section, Target, speedups
-from utils.timing import Work, time_on_device
+from utils.timing import Work
 from utils.timing.benchmark import Workload, measure
+from utils.timing.operators import time_briefly, time_closely, time_operators
 from utils.timing.profiling import run_profile
 
 SWIGLU_SHAPE, EMULATOR_SHAPE = ((256, 64), 2048, 4096), ((2, 64), 64, 128)  # rows, in, hidden
@@ -27,7 +28,7 @@ FP32_TOLERANCE = 1e-2  # both relative and absolute, on every element
 MLP_ROWS, FEATURES, HIDDEN = (128, 1024, 4096, 8192, 12288, 16384), 512, 2048
 PRODUCTS = "cuBLAS GEMMs alone"
 
-time_briefly = partial(time_on_device, seconds_each=0.003)
+time_once = partial(time_operators, turn_ms=500.0, rounds=1)
 
 
 def profile(device: torch.device, out: Path) -> Section:
@@ -63,19 +64,20 @@ def _add_swiglu(section: Section, inputs: Sequence[torch.Tensor]) -> None:
     moved = (m * k + 2 * k * h + m * h) * x.element_size()
     workload = Workload("swiglu", {"M": m, "K": k, "H": h}, x.dtype, x.device, 4 * m * k * h, moved)
     exact, plain = expected(phase1_baseline.swiglu, *inputs)
+    # In FP32 the variants lie far apart, and each call takes long.
+    timer = time_operators if x.dtype == torch.float32 else time_closely
 
     def verify(y: torch.Tensor) -> float:
         return compare(y, exact, plain, 4 * k).error
 
     ours = _each_rung(swiglu_operator.RUNGS, partial(swiglu, x, w, v, b, c), x)
-    peers: dict[str, Work] = {
-        "PyTorch": partial(phase1_baseline.swiglu, x, w, v, b, c),
-        "torch.compile": lambda: _compiled_swiglu()(*inputs),
-        PRODUCTS: lambda: (x @ w, x @ v),
-    }
-    # Apart, or the slowest rung would leave the others few samples.
-    records = measure(workload, {"naive": ours.pop("naive")}, {}, verify)
-    records += measure(workload, ours, peers, verify)
+    peers: dict[str, Work] = {"PyTorch": partial(phase1_baseline.swiglu, x, w, v, b, c)}
+    if x.is_cuda:
+        peers["torch.compile"] = partial(_compiled_swiglu(), *inputs)
+    peers[PRODUCTS] = lambda: (x @ w, x @ v)
+    # The naive rung is a hundred times slower than the others, and needs no turns to show it.
+    records = measure(workload, {"naive": ours.pop("naive")}, {}, verify, time_once)
+    records += measure(workload, ours, peers, verify, timer)
     section.records += records
 
     rung, goal = GOALS[x.dtype]

@@ -21,8 +21,9 @@ from utils.build.launcher import Launcher
 from utils.cards import AMPERE, HOPPER, card_of
 from utils.checking import compare, expected
 from utils.results.records import Record, Section, Target, geometric_mean, speedups
-from utils.timing import Work
-from utils.timing.benchmark import Workload, measure
+from utils.timing import Within, Work
+from utils.timing.benchmark import Timer, Workload, measure
+from utils.timing.operators import time_closely, time_operators
 from utils.timing.profiling import run_profile
 
 
@@ -66,9 +67,10 @@ ABLATIONS = {
 }
 PHASE_4 = "phase 4 (FP32)"
 PEERS = {"cuDNN": SDPBackend.CUDNN_ATTENTION, "FlashAttention-2": SDPBackend.FLASH_ATTENTION}
+TURING_PEERS = {"SDPA": SDPBackend.EFFICIENT_ATTENTION}
 
 
-class Trial:
+class Case:
     """Random inputs of one shape, and the right answer for the first head and the last."""
 
     CHECKED_QUERIES = 512
@@ -96,20 +98,19 @@ class Trial:
         }
 
     def peers(self) -> dict[str, Work]:
-        def run(backend: SDPBackend) -> torch.Tensor:
-            with sdpa_kernel(backend):
-                return F.scaled_dot_product_attention(
-                    self.q, self.k, self.v, is_causal=self.shape.causal
-                )
-
-        if not card_of(self.device).runs(AMPERE):  # which both of PEERS need
-            return {"SDPA": partial(run, SDPBackend.EFFICIENT_ATTENTION)}
-        return {name: partial(run, backend) for name, backend in PEERS.items()}
+        sdpa = F.scaled_dot_product_attention
+        call = partial(sdpa, self.q, self.k, self.v, is_causal=self.shape.causal)
+        backends = PEERS if card_of(self.device).runs(AMPERE) else TURING_PEERS
+        return {name: Within(partial(sdpa_kernel, each), call) for name, each in backends.items()}
 
     def measure(
-        self, name: str, ours: Mapping[str, Work], peers: Mapping[str, Work]
+        self,
+        name: str,
+        ours: Mapping[str, Work],
+        peers: Mapping[str, Work],
+        timer: Timer = time_operators,
     ) -> list[Record]:
-        return measure(self.shape.workload(name, self.device), ours, peers, self._verify)
+        return measure(self.shape.workload(name, self.device), ours, peers, self._verify, timer)
 
     def _verify(self, output: torch.Tensor) -> float:
         accuracy = compare(_end_heads(output)[:, self.rows], self.exact, self.plain)
@@ -124,8 +125,8 @@ def _end_heads(x: torch.Tensor) -> torch.Tensor:
 def profile(device: torch.device, out: Path) -> Section:
     section = Section("phase5_complete.flash_attention", "Phase 5: attention on tensor cores")
     if device.type != "cuda":
-        trial = Trial(EMULATOR_SHAPE, device)
-        section.records = trial.measure("attention", trial.rungs("wmma", "mma"), {})
+        case = Case(EMULATOR_SHAPE, device)
+        section.records = case.measure("attention", case.rungs("wmma", "mma"), {})
         return section
     _climb(section, device)
     _headline(section, device)
@@ -136,13 +137,13 @@ def profile(device: torch.device, out: Path) -> Section:
 
 
 def _climb(section: Section, device: torch.device) -> None:
-    trial = Trial(LADDER_SHAPE, device)
-    peers = trial.peers()
+    case = Case(LADDER_SHAPE, device)
+    peers = case.peers()
     if any(rung.written for rung in phase4_fused.RUNGS):
-        wide = [x.float() for x in (trial.q, trial.k, trial.v)]
+        wide = [x.float() for x in (case.q, case.k, case.v)]
         for name, fused in working(section, {PHASE_4: phase4_fused.attention}, device).items():
             peers[name] = partial(fused, *wide)
-    records = trial.measure("attention", trial.rungs("wmma", "mma", "wgmma"), peers)
+    records = case.measure("attention", case.rungs("wmma", "mma", "wgmma"), peers)
     section.records += records
     for ratio in speedups(records, "wmma", PHASE_4):
         section.targets.append(Target("WMMA attention over phase 4", ratio, 2.0))
@@ -151,19 +152,19 @@ def _climb(section: Section, device: torch.device) -> None:
 def _headline(section: Section, device: torch.device) -> None:
     records, error_ratios = [], []
     for shape in HEADLINE_SHAPES:
-        trial = Trial(shape, device)
-        ours = trial.rungs("mma", "wgmma") or trial.rungs("wmma")
-        records += trial.measure("attention", ours, trial.peers())
-        error_ratios += trial.error_ratios
+        case = Case(shape, device)
+        ours = case.rungs("mma", "wgmma") or case.rungs("wmma")
+        records += case.measure("attention", ours, case.peers(), time_closely)
+        error_ratios += case.error_ratios
     section.records += records
     if ratios := speedups(records, "mma", "FlashAttention-2"):
         what = "sm_80 attention over FlashAttention-2, geometric mean of six shapes"
         section.targets.append(Target(what, geometric_mean(ratios), 0.9))
     if ratios := speedups(records, "wgmma", "cuDNN"):
-        what = "Hopper attention over cuDNN"
+        what = "Hopper attention over cuDNN by do_bench"
         section.targets += [
-            Target(f"{what}, geometric mean of six shapes", geometric_mean(ratios), 1.0),
-            Target(f"{what}, worst of six shapes", min(ratios), 0.9),
+            Target(f"{what}, geometric mean of six shapes", geometric_mean(ratios), 1.05),
+            Target(f"{what}, worst of six shapes", min(ratios), 1.0),
         ]
     if error_ratios:
         what = "Attention's error over plain FP16 PyTorch's, worst of six shapes"
@@ -174,10 +175,10 @@ def _lengths(section: Section, device: torch.device) -> None:
     records = []
     for head_dim, causal in ((128, False), (128, True), (64, False), (64, True)):
         for length in LENGTHS:
-            trial = Trial(Shape(1, 32, length, head_dim, causal), device)
-            ours = trial.rungs("wgmma") or trial.rungs("mma") or trial.rungs("wmma")
-            best_peer = dict(list(trial.peers().items())[:1])
-            records += trial.measure("attention by length", ours, best_peer)
+            case = Case(Shape(1, 32, length, head_dim, causal), device)
+            ours = case.rungs("wgmma") or case.rungs("mma") or case.rungs("wmma")
+            best_peer = dict(list(case.peers().items())[:1])
+            records += case.measure("attention by length", ours, best_peer)
     section.records += records
     if ratios := speedups(records, "wgmma", "cuDNN"):
         section.notes.append(
@@ -189,12 +190,12 @@ def _lengths(section: Section, device: torch.device) -> None:
 
 def _ablations(section: Section, device: torch.device) -> None:
     for shape in ABLATION_SHAPES:
-        trial = Trial(shape, device)
-        inputs = AttentionInputs.of(trial.q, trial.k, trial.v, None, shape.causal, None)
+        case = Case(shape, device)
+        inputs = AttentionInputs.of(case.q, case.k, case.v, None, shape.causal, None)
         ours = {
             title: partial(run_kernel, step, False, inputs) for title, step in ABLATIONS.items()
         }
-        section.records += trial.measure("Hopper attention, technique by technique", ours, {})
+        section.records += case.measure("Hopper attention, technique by technique", ours, {})
 
 
 if __name__ == "__main__":

@@ -1,22 +1,22 @@
 """Times `linear` against cuBLAS: on large squares, and on the Transformer's small layers."""
 
 import sys
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import torch
+import torch.nn.functional as F
 
 import phase1_baseline
 from phase5_complete.gemm import RUNGS, linear, operators, rung_for, tiles
 from utils.checking import compare, expected
-from utils.operators.cuda_graphs import recording
 from utils.operators.tensors import new_output
 from utils.results.records import Record, Section, Target, speedups
-from utils.timing import Timing, Work, time_on_device
+from utils.timing import Work
 from utils.timing.benchmark import Workload, measure
+from utils.timing.operators import time_briefly, time_closely, time_operators
 from utils.timing.profiling import run_profile
 
 SQUARES, EMULATOR_SIDE = (4096, 8192), 128
@@ -24,7 +24,6 @@ SHARE_OF_CUBLAS = 0.95
 TILE_SHAPES = ((4096, 4096, 4096), (4096, 4096, 512))  # (M, N, K)
 LAYER_ROWS = (128, 1024, 4096)
 LAYERS = ((1536, 512), (512, 512), (2048, 512), (512, 2048), (10000, 512))  # (N, K)
-CHAIN = 8  # calls of a small layer in one graph
 
 
 def profile(device: torch.device, out: Path) -> Section:
@@ -47,9 +46,6 @@ def profile(device: torch.device, out: Path) -> Section:
     for m in LAYER_ROWS:
         for n, k in LAYERS:
             section.records += _layer(m, n, k, device)
-    section.notes.append(
-        f"A `linear_layer` time is that of one call among {CHAIN} in a CUDA graph, as in a model."
-    )
     return section
 
 
@@ -67,8 +63,9 @@ def _square(
     return measure(
         _workload("linear", x, weight),
         ours,
-        {"cuBLAS": partial(phase1_baseline.linear, x, weight)},
+        {"cuBLAS": partial(F.linear, x, weight)},
         partial(_error, exact=exact, plain=plain, k=side),
+        time_closely if "wgmma" in ours else time_operators,
     )
 
 
@@ -83,9 +80,9 @@ def _each_tile(device: torch.device) -> list[Record]:
         records += measure(
             _workload("linear_tiles", x, weight),
             {str(tile): partial(_with_tile, x, weight, tile) for tile in tiles.PERSISTENT_TILES},
-            {"cuBLAS": partial(phase1_baseline.linear, x, weight)},
+            {"cuBLAS": partial(F.linear, x, weight)},
             partial(_error, exact=exact, plain=plain, k=k),
-            partial(time_on_device, seconds_each=0.004),
+            time_briefly,
         )
     return records
 
@@ -108,24 +105,10 @@ def _layer(m: int, n: int, k: int, device: torch.device) -> list[Record]:
     return measure(
         _workload("linear_layer", x, weight),
         {rung_for(x, weight).name: partial(linear, x, weight, bias)},
-        {"cuBLAS": partial(phase1_baseline.linear, x, weight, bias)},
+        {"cuBLAS": partial(F.linear, x, weight, bias)},
         partial(_error, exact=exact, plain=plain, k=k),
-        _time_in_chains,
+        time_briefly,
     )
-
-
-def _time_in_chains(work: Mapping[str, Work]) -> dict[str, Timing]:
-    """A kernel of a few microseconds, timed alone, would show mostly the cost of the events."""
-    graphs, stream = {}, torch.cuda.Stream()
-    for name in work:
-        with recording(stream) as graphs[name]:
-            for _ in range(CHAIN):
-                work[name]()
-    timings = time_on_device({name: graph.replay for name, graph in graphs.items()}, 0.002)
-    return {
-        name: Timing(timing.median_ms / CHAIN, timing.spread_ms / CHAIN, timing.samples)
-        for name, timing in timings.items()
-    }
 
 
 def _workload(name: str, x: torch.Tensor, weight: torch.Tensor) -> Workload:

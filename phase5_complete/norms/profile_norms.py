@@ -14,13 +14,13 @@ from utils.checking import Operator, compare, expected
 from utils.operators.rungs import choose
 from utils.operators.tensors import FLOATS
 from utils.results.records import Record, Section, Target, speedups
-from utils.timing import Work, time_on_device
+from utils.timing import Work
 from utils.timing.benchmark import Workload, measure
+from utils.timing.operators import time_briefly
 from utils.timing.profiling import run_profile
 
 GPU_SHAPES, EMULATOR_SHAPE = ((65536, 1024), (16384, 4096)), (8, 1024)
 COMPILED_DTYPE = torch.float16
-SECONDS_EACH = 0.004  # these kernels take a tenth of a millisecond, and vary little
 
 # For each operator: FLOPs an element, and the share of a copy's bandwidth to reach, in percent.
 OPERATORS = {"layer_norm": (8, 90), "layer_norm_gelu": (16, 85)}
@@ -69,7 +69,7 @@ def _measure(name: str, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tenso
         _each_rung(partial(getattr(norms, name), x, weight, bias), x),
         peers,
         lambda y: compare(y, exact, plain, x.shape[1]).error,
-        partial(time_on_device, seconds_each=SECONDS_EACH),
+        time_briefly,
     )
 
 
@@ -81,7 +81,7 @@ def _measure_residual(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor)
         _each_rung(partial(norms.layer_norm, x, weight, bias, residual=residual), x),
         {"PyTorch": partial(phase1_baseline.layer_norm, x, weight, bias, residual=residual)},
         lambda y: compare(y, exact, plain, x.shape[1]).error,
-        partial(time_on_device, seconds_each=SECONDS_EACH),
+        time_briefly,
     )
 
 

@@ -81,6 +81,10 @@ class Comparison:
         return all(record.time_ms for record in self.records)
 
     @property
+    def in_detail(self) -> bool:
+        return any(record.host_ms for record in self.records)
+
+    @property
     def memory_bound(self) -> bool:
         return all(each.flops < _MEMORY_BOUND_INTENSITY * each.bytes for each in self.records)
 

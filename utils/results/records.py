@@ -5,6 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+# "do_bench" is Triton's: what the caller of an operator gets. "device" is the card's time alone,
+# with the host's hidden. "wall" is the host's clock around one synchronised call of a model.
+Clock = Literal["do_bench", "device", "wall"]
+
 
 @dataclass(frozen=True)
 class Record:
@@ -24,6 +28,9 @@ class Record:
     tf32: bool = False
     versions: dict[str, str] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)  # the emulator's
+    clock: Clock | None = None  # of time_ms; None if a script's own timer does not say
+    host_ms: float | None = None  # the host's time for one of many back-to-back calls
+    graph_ms: float | None = None  # the card's time for the call, replayed from a CUDA graph
 
     @property
     def tflops(self) -> float | None:
@@ -61,7 +68,7 @@ class Section:
     title: str
     records: list[Record] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # sentences computed from the data
+    notes: list[str] = field(default_factory=list)  # shown below the tables, as they are
     data: dict[str, Any] = field(default_factory=dict)  # anything else to plot; plain JSON values
 
     def add_table(self, title: str, columns: list[str], rows: list[list[Any]]) -> None:

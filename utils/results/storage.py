@@ -3,16 +3,17 @@
 import dataclasses
 import functools
 import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import UnionType
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from utils.files import write_atomically
-from utils.results.records import Record, Section, Target
+from utils.results.records import Clock, Record, Section, Target
 
 # Raise this when an older file would be misread. A new field with a default needs no new version.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 EMULATOR = "emulator"
 
 
@@ -84,23 +85,49 @@ def load_results(path: Path) -> Results:
         raise UnreadableResults(f"{path} is not JSON: {error}.") from None
     if not isinstance(document, dict) or "format_version" not in document:
         raise UnreadableResults(f"{path} has no format_version, so `ladder run` did not write it.")
-    if document["format_version"] != FORMAT_VERSION:
+    version = document["format_version"]
+    if type(version) is not int:
         raise UnreadableResults(
-            f"{path} has format version {document['format_version']}, and this Kernel Ladder "
-            f"reads version {FORMAT_VERSION}. Render it with the release that wrote it."
+            f"{path} is damaged: its format_version is {json.dumps(version)}, which is not a whole "
+            f"number such as {FORMAT_VERSION}."
+        )
+    if not 1 <= version <= FORMAT_VERSION:
+        raise UnreadableResults(
+            f"{path} has format version {version}, and this Kernel Ladder reads versions 1 to "
+            f"{FORMAT_VERSION}. Render it with the release that wrote it."
         )
     try:
         sections = [_section(section) for section in document.get("sections", [])]
+        if version == 1:
+            sections = [_with_clocks(section) for section in sections]
         failures = [_build(Failure, failure) for failure in document.get("failures", [])]
         return _build(Results, document | {"sections": sections, "failures": failures})
-    except (TypeError, AttributeError) as error:
+    except (TypeError, ValueError, AttributeError) as error:
         raise UnreadableResults(f"{path} is damaged: {error}.") from None
 
 
 def _section(fields: dict[str, Any]) -> Section:
     records = [_build(Record, record) for record in fields.get("records", [])]
+    for record in records:
+        _require_times(record)
     targets = [_build(Target, target) for target in fields.get("targets", [])]
     return _build(Section, fields | {"records": records, "targets": targets})
+
+
+def _require_times(record: Record) -> None:
+    for name in ("time_ms", "spread_ms", "host_ms", "graph_ms"):
+        if (ms := getattr(record, name)) is not None and not 0 <= ms < math.inf:
+            raise ValueError(f"the {name} of {record.operator}'s {record.variant} is {ms}")
+
+
+def _with_clocks(section: Section) -> Section:
+    """Format 1 named no clock. It timed models by the wall clock, and operators on the device."""
+    clock: Clock = "wall" if section.name.startswith("final.") else "device"
+    records = [
+        record if record.time_ms is None else dataclasses.replace(record, clock=clock)
+        for record in section.records
+    ]
+    return dataclasses.replace(section, records=records)
 
 
 def _build(kind: Any, fields: dict[str, Any]) -> Any:
@@ -118,7 +145,7 @@ _field_types = functools.cache(get_type_hints)
 
 def _is_a(value: Any, hint: Any) -> bool:
     origin, parts = get_origin(hint), get_args(hint)
-    if origin is UnionType:
+    if origin in (Union, UnionType):
         return any(_is_a(value, part) for part in parts)
     if origin is Literal:
         return value in parts

@@ -19,7 +19,7 @@ from utils.results.comparisons import (
     is_floor,
     milliseconds,
 )
-from utils.results.records import Record, Section, Target
+from utils.results.records import Clock, Record, Section, Target
 
 _TRIALS_IN_FULL = 6  # With more, a trial gets one row and a variant one column.
 _WIDTH_OF_A_LOG = 160
@@ -28,6 +28,12 @@ _CASES_ACROSS = 4  # With more, a grid has its cases down the side.
 _MOST_DECIMALS = 9
 NOTHING = "-"
 COUNT_COLUMNS = ("loads", "stores", "sectors / request", "bank conflicts", "barriers", "MMAs")
+CLOCKS: dict[Clock | None, str] = {
+    "do_bench": "do_bench",
+    "device": "device time",
+    "wall": "wall clock",
+    None: "the script's own clock",
+}
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,10 @@ def tf32_text(records: Iterable[Record]) -> str:
     return f"TF32 is on for {allowed} only." if allowed else "TF32 is off on both sides."
 
 
+def clocks_text(records: Iterable[Record]) -> str:
+    return ", ".join(dict.fromkeys(CLOCKS[record.clock] for record in records if record.time_ms))
+
+
 def count_cells(counts: Mapping[str, int]) -> list[str]:
     """The emulator's counts under `COUNT_COLUMNS`. Loads and stores are global memory's."""
     if not counts:
@@ -93,7 +103,8 @@ def comparison_table(comparison: Comparison) -> Table:
         return _table_of_counts(comparison)
     if len(comparison.trials) > _TRIALS_IN_FULL:
         return _table_of_times(comparison)
-    columns = ["ms", "spread", comparison.rate_unit]
+    details = ["host µs", "graph ms"] if comparison.in_detail else []
+    columns = ["ms", "spread", *details, comparison.rate_unit]
     if comparison.variants("ours"):
         columns += ["over best peer", "error"]
 
@@ -102,13 +113,15 @@ def comparison_table(comparison: Comparison) -> Table:
         return [
             figure(time),
             f"{(record.spread_ms or 0) / time:.1%}",
+            *([_host_us(record), figure(record.graph_ms)] if details else []),
             figure(comparison.rate(record)),
             _over_best_peer(trial, record) if record.role == "ours" else _kind_of_peer(record),
             error_text(record.error),
         ][: len(columns)]
 
     rows = [[cells(trial, each) for each in trial.records.values()] for trial in comparison.trials]
-    return _by_variant(comparison, columns, rows)
+    table = _by_variant(comparison, columns, rows)
+    return dataclasses.replace(table, title=f"{table.title} ({clocks_text(comparison.records)})")
 
 
 def grid_table(comparison: Comparison, in_ms: bool) -> Table:
@@ -240,6 +253,10 @@ def _over_best_peer(trial: Trial, record: Record | None) -> str:
     return ratio(milliseconds(peer) / milliseconds(record)) if peer and record else NOTHING
 
 
+def _host_us(record: Record | None) -> str:
+    return figure(1e3 * record.host_ms) if record and record.host_ms else NOTHING
+
+
 def _kind_of_peer(record: Record) -> str:
     return "floor" if is_floor(record.variant) else "peer"
 
@@ -264,8 +281,13 @@ def _table_of_times(comparison: Comparison) -> Table:
         rate = figure(comparison.rate(best) if best else None)
         cells = [figure(times.get(variant)) for variant in variants]
         rows.append([comparison.label(trial), *cells, rate, _over_best_peer(trial, best)])
+        if comparison.in_detail:
+            pair = best, trial.fastest("peer")
+            rows[-1] += [*map(_host_us, pair), *(figure(e.graph_ms if e else None) for e in pair)]
     columns = ["case", *variants, f"our {comparison.rate_unit}", "over best peer"]
-    return Table(f"{comparison.title} (ms)", columns, rows)
+    if comparison.in_detail:
+        columns += ["our host µs", "peer's host µs", "our graph ms", "peer's graph ms"]
+    return Table(f"{comparison.title} (ms, {clocks_text(comparison.records)})", columns, rows)
 
 
 def _table_of_counts(comparison: Comparison) -> Table:

@@ -1,12 +1,14 @@
+import dataclasses
 import json
+import math
 import subprocess
 
 import pytest
 import torch
 
+from utils.results import Failure, UnreadableResults, load_results, save_results
 from utils.results.machine import cudnn_release, current_commit, new_results
 from utils.results.records import Record, Section, Target
-from utils.results import Failure, UnreadableResults, load_results, save_results
 
 
 @pytest.fixture
@@ -40,7 +42,9 @@ def test_a_field_from_a_later_release_is_ignored(results, tmp_path):
         ('{"format_version": 1, "sec', "is not JSON"),
         ("[1]", "has no format_version"),
         ('{"score": 10}', "has no format_version"),
-        ('{"format_version": 2}', "has format version 2"),
+        ('{"format_version": 3}', "has format version 3"),
+        ('{"format_version": "1"}', 'is damaged: its format_version is "1", which is not a whole'),
+        ('{"format_version": true}', "is damaged: its format_version is true"),
         ('{"format_version": 1}', "is damaged"),
         ('{"format_version": 1, "sections": [3]}', "is damaged"),
     ],
@@ -62,6 +66,32 @@ def test_a_value_of_the_wrong_type_is_named(results, tmp_path, name, value):
     path.write_text(json.dumps(document))
     with pytest.raises(UnreadableResults, match=f"is damaged: a record's {name} cannot be"):
         load_results(path)
+
+
+@pytest.mark.parametrize("name", ["time_ms", "spread_ms", "host_ms", "graph_ms"])
+@pytest.mark.parametrize("value", [math.nan, math.inf, -1.0])
+def test_a_time_that_cannot_be_is_named(results, tmp_path, name, value):
+    (record,) = results.records
+    results.sections[0].records = [dataclasses.replace(record, **{name: value})]
+    save_results(results, tmp_path / "run.json")
+    complaint = f"run.json is damaged: the {name} of add's naive is {value}"
+    with pytest.raises(UnreadableResults, match=complaint):
+        load_results(tmp_path / "run.json")
+
+
+def test_format_1_keeps_its_times_and_gains_the_names_of_its_clocks(tmp_path):
+    counted = {"operator": "add", "variant": "naive", "role": "ours", "shape": {"n": 4}}
+    counted |= {"dtype": "float32", "device": "card", "flops": 4, "bytes": 48}
+    records = [counted, counted | {"time_ms": 0.5, "spread_ms": 0.1}]
+    sections = [{"name": name, "title": "", "records": records} for name in ("phase2", "final.snn")]
+    run = {"device": "card", "commit": "", "created": "", "machine": {}, "sections": sections}
+    (tmp_path / "results.json").write_text(json.dumps({"format_version": 1, **run}))
+    results = load_results(tmp_path)
+    found = [(record.time_ms, record.clock, record.host_ms) for record in results.records]
+    assert found[::2] == [(None, None, None)] * 2
+    assert found[1::2] == [(0.5, "device", None), (0.5, "wall", None)]
+    save_results(results, tmp_path / "results.json")
+    assert load_results(tmp_path) == results
 
 
 def test_a_failed_save_keeps_the_earlier_file(results, tmp_path):

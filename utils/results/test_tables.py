@@ -1,5 +1,7 @@
 """Tables and plots: the figures in them, and which ones a section gets."""
 
+import dataclasses
+
 import pytest
 from rich.console import Console
 
@@ -21,7 +23,9 @@ from utils.results.tables import (
 
 def trial(shape, flops=10**9, **times):
     return [
-        Record("op", name, role, shape, "float16", "Test", flops, 10**6, ms, ms / 10)
+        Record(
+            "op", name, role, shape, "float16", "Test", flops, 10**6, ms, ms / 10, clock="do_bench"
+        )
         for name, ms in times.items()
         for role in ["ours" if name == "mine" else "peer"]
     ]
@@ -84,9 +88,24 @@ def test_sizes_take_the_unit_that_fits():
 def test_a_row_has_the_rate_and_the_ratio_to_the_best_peer():
     (comparison,) = comparisons(trial({"N": 8, "causal": 1}, mine=0.5, slow=4, fast=1, copy=0.1))
     table = comparison_table(comparison)
-    assert table.title == "op, N=8 causal FP16"
+    assert table.title == "op, N=8 causal FP16 (do_bench)"
     assert table.rows[0] == ["mine", "0.500", "10.0%", "2.00", "2.00x", "-"]
     assert [row[4] for row in table.rows[1:]] == ["peer", "peer", "floor"]
+
+
+@pytest.mark.parametrize(
+    ("cases", "cells"),
+    [
+        (1, {"host µs": "8.00", "graph ms": "0.400"}),
+        (7, {"our host µs": "8.00", "peer's host µs": "5.00", "peer's graph ms": "-"}),
+    ],
+)
+def test_the_hosts_time_and_the_graphs_are_further_columns(cases, cells):
+    details = {"mine": {"host_ms": 0.008, "graph_ms": 0.4}, "peer": {"host_ms": 0.005}}
+    records = [each for b in range(cases) for each in trial({"B": b}, mine=0.5, peer=1)]
+    records = [dataclasses.replace(each, **details[each.variant]) for each in records]
+    table = comparison_table(*comparisons(records))
+    assert cells.items() <= dict(zip(table.columns, table.rows[0], strict=True)).items()
 
 
 def test_a_memory_bound_operator_is_told_in_bandwidth():
@@ -97,7 +116,7 @@ def test_a_memory_bound_operator_is_told_in_bandwidth():
 def test_many_cases_get_a_row_each():
     records = [each for b in range(1, 8) for each in trial({"B": b, "D": 4}, mine=b, peer=2)]
     table = comparison_table(*comparisons(records[:-1]))
-    assert table.title == "op, D=4 FP16 (ms)"
+    assert table.title == "op, D=4 FP16 (ms, do_bench)"
     assert table.rows[3] == ["B=4", "4.00", "2.00", "0.250", "0.50x"]
     assert table.rows[6] == ["B=7", "7.00", "-", "0.143", "-"]
 

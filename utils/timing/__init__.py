@@ -3,6 +3,7 @@
 from utils.timing.clocks import (
     WARM_UP_CALLS,
     Timing,
+    Within,
     Work,
     device_ms,
     time_by_wall_clock,
@@ -13,6 +14,7 @@ from utils.timing.clocks import (
 __all__ = [
     "WARM_UP_CALLS",
     "Timing",
+    "Within",
     "Work",
     "device_ms",
     "time_by_wall_clock",

@@ -14,7 +14,10 @@ from utils.cards import card_of
 from utils.checking.precision import tf32
 from utils.operators.tensors import dtype_name, poisoned_outputs
 from utils.results.records import Record
-from utils.timing import Timing, Work, time_on_device
+from utils.timing import Timing, Work
+from utils.timing.operators import time_operators
+
+Timer = Callable[[Mapping[str, Work]], dict[str, Timing]]
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ def measure(
     ours: Mapping[str, Work],
     peers: Mapping[str, Work],
     verify: Callable[[Any], float],
-    timer: Callable[[Mapping[str, Work]], dict[str, Timing]] = time_on_device,
+    timer: Timer = time_operators,
 ) -> list[Record]:
     """One record for each variant, all of them timed in one interleaved run with TF32 off.
 
@@ -72,6 +75,9 @@ def measure(
             error=errors.get(name),
             versions=versions(),
             counts=counts.get(name, {}),
+            clock=timing.clock if timing else None,
+            host_ms=timing.host_ms if timing else None,
+            graph_ms=timing.graph_ms if timing else None,
         )
 
     return [record(name, "ours" if name in errors else "peer") for name in work]

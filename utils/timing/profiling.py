@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import torch
@@ -45,18 +45,28 @@ def show_profile(profile: Profile, out: Path, emulator: bool = False) -> None:
     console.print(f"On the {results.device}. Saved in {out}: {names}", soft_wrap=True)
 
 
-def run_profile(profile: Profile, script: str) -> None:
-    """The `__main__` of a profile script."""
+def run_profile(
+    profile: Profile, script: str, topics: Mapping[Path, Profile] | None = None
+) -> None:
+    """The `__main__` of a profile script. Its `topics`, by their scripts, are profiled first."""
     parser = argparse.ArgumentParser(description=sys.modules[profile.__module__].__doc__)
     parser.add_argument(
         "--out",
         type=Path,
-        default=Path(script).resolve().parent / "results",
         help="the folder for the plots; by default results/ beside this script",
     )
     parser.add_argument("--emulator", action="store_true", help="count work even if there is a GPU")
     arguments = parser.parse_args()
-    try:
-        show_profile(profile, arguments.out, arguments.emulator)
-    except (*KERNEL_FAULTS, ToolchainError) as error:
-        sys.exit(str(error))
+    home, faults = Path(script).resolve().parent, []
+    for path, each in {**(topics or {}), home / Path(script).name: profile}.items():
+        out = path.parent / "results"
+        if arguments.out:
+            out = arguments.out / path.parent.relative_to(home)
+        try:
+            show_profile(each, out, arguments.emulator)
+        except KERNEL_FAULTS as error:
+            faults.append(str(error))
+        except ToolchainError as error:
+            sys.exit(str(error))
+    if faults:
+        sys.exit("\n".join(faults))
