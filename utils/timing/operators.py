@@ -9,7 +9,7 @@ import importlib.util
 import random
 import statistics
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 import torch
@@ -74,16 +74,15 @@ def host_ms(work: Work, calls: int) -> float:
     return 1e3 * seconds / calls
 
 
-def turns(work: Mapping[str, Work], rounds: int) -> Iterator[str]:
-    """A shuffled round, then the same backwards, so that a card that heats up treats all alike."""
-    order = list(work)
+def turns(work: Mapping[str, Work], rounds: int) -> list[str]:
+    """Shuffled rounds, then the same backwards, so that a card that heats up treats all alike."""
     shuffler = random.Random()  # with a fixed seed, one variant would go first in every case
-    for round_ in range(rounds):
-        if round_ % 2:
-            order.reverse()
-        else:
-            shuffler.shuffle(order)
-        yield from order
+
+    def shuffled(count: int) -> list[str]:
+        return [name for _ in range(count) for name in shuffler.sample(list(work), len(work))]
+
+    first_half = shuffled(rounds // 2)
+    return first_half + shuffled(rounds % 2) + first_half[::-1]
 
 
 def _time_by_do_bench(work: Mapping[str, Work], turn_ms: float, rounds: int) -> dict[str, Timing]:

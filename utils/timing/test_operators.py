@@ -116,7 +116,7 @@ def test_a_long_kernel_stays_out_of_the_hosts_time(card):
     assert times_of(found) == pytest.approx((14, 0.01, 14))
 
 
-@pytest.mark.parametrize("timer", [time_operators, time_closely])
+@pytest.mark.parametrize("timer", [time_operators, time_closely] * 5)  # each shuffles anew
 def test_a_long_kernel_ties_with_itself_on_a_card_that_heats_up(card, timer):
     card.heat = 1e-4  # a tenth slower after each second
     found = timer(dict.fromkeys("abc", card.operator(0.01, 14)))
