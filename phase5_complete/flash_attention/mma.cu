@@ -61,7 +61,11 @@ template <typename T, int kHeadDim>
 __device__ __forceinline__ void multiply_keys(float (&scores)[kBands][kKeys / 8][4],
                                               Shared<T, kHeadDim>& shared, unsigned first_row) {
   const unsigned lane = threadIdx.x % kWarpSize;
+#if LADDER_ARCH >= 100  // unrolled whole for a wide head, this loop spills registers on Blackwell
+#pragma unroll(kHeadDim > 64 ? 2 : 4)
+#else
 #pragma unroll
+#endif
   for (int d = 0; d < kHeadDim; d += 16) {
     uint32_t q[kBands][4];
 #pragma unroll
