@@ -100,12 +100,14 @@ def _time_epochs(section: Section, images: Images) -> dict[str, Checked]:
     recipe = Recipe()
     batch, steps = recipe.batch_size, len(images) // recipe.batch_size
     ours = _checked(recipe, images, RUNGS)
-    peers = {EAGER: TorchEngine(recipe, images), COMPILED: TunedTorchEngine(recipe, images)}
+    tuned = TunedTorchEngine(recipe, images)
+    peers = {EAGER: TorchEngine(recipe, images), COMPILED: tuned}
+    half = "BF16" if tuned.dtype == torch.bfloat16 else "FP16"
     section.records += _measure("cifar_epoch", images, batch, steps, ours, peers)
     section.notes.append(
         f"An epoch is {steps} steps of {batch} images that are on the card already, by the wall "
         "clock. Our rungs compute in FP16 with FP32 masters. PyTorch is eager FP32, and the "
-        "compiled peer is BF16 and channels-last with fused AdamW. The error is the largest "
+        f"compiled peer is {half} and channels-last with fused AdamW. The error is the largest "
         "relative error of any layer's output or gradient."
     )
     if DEFAULT_RUNG in ours:

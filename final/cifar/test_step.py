@@ -114,8 +114,10 @@ def test_a_forked_graph_repeats_plain_steps_bit_for_bit(device):
 
 @pytest.mark.gpu
 @pytest.mark.slow
-@pytest.mark.parametrize("rung", [*RUNGS, "tuned PyTorch"])
-def test_it_learns_on_a_side_stream(rung, device):
+@pytest.mark.parametrize("rung", [*RUNGS, "tuned PyTorch", "tuned PyTorch on a T4"])
+def test_it_learns_on_a_side_stream(rung, device, monkeypatch):
+    if rung.endswith("T4"):
+        monkeypatch.setenv("LADDER_CARD", "t4")
     noise, colours = Images.random(1280), torch.randint(128, (10, 3, 1, 1), dtype=torch.uint8)
     pixels = noise.pixels // 2 + colours[noise.labels.long()]
     images = dataclasses.replace(noise, pixels=pixels).to(device)
@@ -131,6 +133,12 @@ def test_it_learns_on_a_side_stream(rung, device):
             for _ in range(8):
                 engine.step()
         assert (engine.logits(test.pixels).argmax(dim=1) == test.labels).float().mean() > 0.8
+
+
+@pytest.mark.parametrize(("card", "dtype"), [("t4", torch.float16), ("a100", torch.bfloat16)])
+def test_the_peer_computes_in_what_the_cards_tensor_cores_take(card, dtype, monkeypatch):
+    monkeypatch.setenv("LADDER_CARD", card)
+    assert TunedTorchEngine(Recipe(batch_size=4), Images.random(4), compiled=False).dtype == dtype
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,10 @@ import torch
 import torch.nn.functional as F
 
 from final.cifar import ranks
+from final.cifar.cudnn_engine import LOSS_SCALE
 from final.cifar.engine import ADAM_BETAS, ADAM_EPSILON, Images, Recipe, State, Tensors
 from final.cifar.reference import ReferenceModel, normalize, pixel_moments
+from utils.cards import AMPERE, card_of
 from utils.operators.cuda_graphs import Replayed
 
 EVALUATION_BATCH = 500
@@ -22,6 +24,7 @@ class TorchEngine:
         self.model = ReferenceModel(recipe.seed).to(device)
         self.loss_sum = torch.zeros((), device=device)
         self._optimizer = self._new_optimizer(recipe)
+        self._loss_scale: torch.Tensor | None = None
         self._batches = iter(torch.empty(0))
 
     def begin_epoch(self, order: torch.Tensor, learning_rate: float) -> None:
@@ -84,7 +87,7 @@ class TorchEngine:
     def _learn(self, loss_of: Callable[[torch.Tensor], torch.Tensor], chosen: torch.Tensor) -> None:
         self._optimizer.zero_grad()
         loss = loss_of(chosen)
-        loss.backward()
+        loss.backward(self._loss_scale)
         ranks.average(*(each.grad for each in self.model.parameters() if each.grad is not None))
         self._optimizer.step()
         self.loss_sum += loss.detach()
@@ -98,7 +101,14 @@ class TunedTorchEngine(TorchEngine):
         self._chosen = torch.zeros(
             recipe.batch_size, dtype=torch.int64, device=self._moments.device
         )
-        self._loss_of = torch.compile(_bf16_loss, dynamic=False) if compiled else _bf16_loss
+        # A T4's tensor cores take no BF16.
+        self.dtype = torch.bfloat16 if card_of(self._chosen.device).runs(AMPERE) else torch.float16
+        if self.dtype == torch.float16:
+            # Fused AdamW divides by `grad_scale`. A GradScaler would also search the gradients for
+            # infinities, which our step does not pay for.
+            self._loss_scale = torch.full_like(self.loss_sum, LOSS_SCALE)
+            self._optimizer.grad_scale = self._loss_scale  # type: ignore[attr-defined]
+        self._loss_of = torch.compile(_mixed_loss, dynamic=False) if compiled else _mixed_loss
         self._replayed = Replayed()
 
     def step(self) -> None:
@@ -122,16 +132,19 @@ class TunedTorchEngine(TorchEngine):
 
     def _loss(self, chosen: torch.Tensor) -> torch.Tensor:
         images = self._images
-        return self._loss_of(self.model, images.pixels, images.labels, self._moments, chosen)
+        return self._loss_of(
+            self.model, images.pixels, images.labels, self._moments, chosen, self.dtype
+        )
 
 
-def _bf16_loss(
+def _mixed_loss(
     model: ReferenceModel,
     pixels: torch.Tensor,
     labels: torch.Tensor,
     moments: torch.Tensor,
     chosen: torch.Tensor,
+    dtype: torch.dtype,
 ) -> torch.Tensor:
     x = normalize(pixels[chosen], moments).contiguous(memory_format=torch.channels_last)
-    with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
+    with torch.autocast("cuda", dtype, cache_enabled=False):
         return F.cross_entropy(model(x), labels[chosen].long())
