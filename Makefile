@@ -10,6 +10,9 @@ WORKERS ?= -n auto --maxprocesses 4 --dist loadfile
 
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+IS_RECENT := -c 'import sys; sys.version_info >= (3, 10) or sys.exit( \
+	"%s is Python %s, and the course needs 3.10 or later. Name one: make PYTHON=python3.12" \
+	% (sys.executable, sys.version.split()[0]))'
 CUDA_SOURCES = $(shell git ls-files '*.cu' '*.cuh' '*.cpp' '*.h')
 
 .PHONY: run test sanitize install lint format
@@ -39,7 +42,12 @@ format: $(READY)-to-lint
 
 $(READY): requirements.txt pyproject.toml
 	@echo "Setting up $(VENV). This happens once."
-	@test -x "$(BIN)/pip" || "$(PYTHON)" -m venv "$(VENV)"
+ifeq ($(VENV),.venv)  # made again if its Python is too old; an environment that you name never is
+	@test ! -x "$(BIN)/python" || "$(BIN)/python" $(IS_RECENT) 2>/dev/null \
+		|| { "$(PYTHON)" $(IS_RECENT) && "$(PYTHON)" -m venv --clear "$(VENV)"; }
+endif
+	@test -x "$(BIN)/pip" || { "$(PYTHON)" $(IS_RECENT) && "$(PYTHON)" -m venv "$(VENV)"; }
+	@"$(BIN)/python" $(IS_RECENT)
 	@"$(BIN)/python" -m pip -qq show torch || "$(BIN)/python" -m pip install "$(TORCH)" \
 		|| echo "There is no $(TORCH) for this Python, so pip will choose a release."
 	"$(BIN)/python" -m pip install --quiet --requirement requirements.txt
