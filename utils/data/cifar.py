@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from utils.data.datasets import CLASSES, Dataset, Split
 from utils.data.download import download, download_folder
-from utils.data.idx import Bytes, DataError
+from utils.data.idx import READ_BYTES, Bytes, DataError, require_plausible_size
 
 IMAGE_SHAPE = (3, 32, 32)
 RECORD_BYTES = 1 + math.prod(IMAGE_SHAPE)
@@ -72,14 +72,22 @@ def _read_folder(folder: Path) -> dict[str, bytes]:
     return {name: (folder / name).read_bytes() for name in _NAMES if (folder / name).exists()}
 
 
+class _BoundedGzip(gzip.GzipFile):
+    def read(self, size: int | None = -1) -> bytes:
+        require_plausible_size(Path(self.name), self.tell())
+        return super().read(size)
+
+
 def _read_archive(path: Path) -> dict[str, bytes]:
     contents = {}
-    with gzip.open(path) as unpacked, tarfile.open(fileobj=unpacked, mode="r|") as archive:
+    with _BoundedGzip(path) as unpacked, tarfile.open(fileobj=unpacked, mode="r|") as archive:
         for member in archive:
+            require_plausible_size(path, member.offset_data + member.size)
             name = PurePosixPath(member.name).name
             if name in _NAMES and member.isfile() and (file := archive.extractfile(member)):
                 contents[name] = file.read()
-        unpacked.read()  # at its end, gzip verifies its checksum
+        while unpacked.read(READ_BYTES):  # at its end, gzip verifies its checksum
+            pass
     return contents
 
 

@@ -19,12 +19,24 @@ from numpy.typing import NDArray
 GZIP_MAGIC = b"\x1f\x8b"
 UNSIGNED_BYTE = 0x08
 READ_BYTES = 1 << 24
+# Real images shrink to a sixth at best, and a run of zeros to a thousandth.
+MAX_PACKING_RATIO, ALWAYS_UNPACKED_BYTES = 50, 1 << 28
 
 Bytes = NDArray[np.uint8]
 
 
 class DataError(ValueError):
     """A data or weight file is missing or damaged. The message names it."""
+
+
+def require_plausible_size(packed: Path, unpacked_bytes: int) -> None:
+    """Refuses a small gzipped file that would fill the memory."""
+    size = packed.stat().st_size
+    if unpacked_bytes > max(ALWAYS_UNPACKED_BYTES, MAX_PACKING_RATIO * size):
+        raise DataError(
+            f"{packed} has {size:,} bytes but would unpack to {unpacked_bytes:,} or more, so it is "
+            "cut short, damaged, or no data set. If it is right, unpack it yourself."
+        )
 
 
 class IdxFile:
@@ -34,6 +46,8 @@ class IdxFile:
         self.path = Path(path)
         with self._open() as file:
             self.shape = self._read_shape(file)
+            if isinstance(file, gzip.GzipFile):
+                require_plausible_size(self.path, math.prod(self.shape))
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+import gzip
 import hashlib
 import http.server
 import tarfile
@@ -110,3 +111,13 @@ def test_a_failed_download_says_which_file_to_put_where(served, archive, tmp_pat
         read_cifar(dataset=served)
     (cache / ARCHIVE).write_bytes(content)
     assert_all_there(read_cifar(dataset=served))
+
+
+@pytest.mark.parametrize("where", ["test_batch.bin", "another file", "after the archive's end"])
+def test_a_small_archive_that_unpacks_to_gigabytes_is_refused(archive, where):
+    member = tarfile.TarInfo(where)
+    member.size = 2**31
+    start = archive.read_bytes() if "end" in where else gzip.compress(member.tobuf())
+    archive.write_bytes(start + gzip.compress(bytes(2**23)) * 2**8)
+    with pytest.raises(DataError, match=r"would unpack to .* unpack it yourself"):
+        read_cifar(archive)

@@ -161,3 +161,11 @@ def test_a_failed_download_says_what_else_to_do(served, monkeypatch):
     monkeypatch.setitem(sys.modules, "pooch", None)
     with pytest.raises(DataError, match="pip install pooch"):
         open_split(dataset, "train")
+
+
+def test_a_small_file_that_unpacks_to_gigabytes_is_refused_by_its_header(tmp_path):
+    header = struct.pack(">HBB3I", 0, 8, 3, 4_000_000, 28, 28)
+    ten_thousand_images = gzip.compress(bytes(10_000 * 28 * 28))
+    (tmp_path / "images.gz").write_bytes(gzip.compress(header) + ten_thousand_images * 400)
+    with pytest.raises(DataError, match=r"images\.gz has .* would unpack to 3,136,000,000"):
+        IdxFile(tmp_path / "images.gz")
