@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import io
 import pickle
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import torch
 
 from utils.data import DataError
-from utils.files import replacing
+from utils.files import write_atomically
 
 FORMAT_VERSION = 1
 
@@ -18,8 +19,9 @@ _DAMAGE = OSError, RuntimeError, EOFError, LookupError, TypeError, ValueError, A
 
 
 def save_checkpoint(path: Path, **state: Any) -> None:
-    with replacing(path) as partial:
-        torch.save({"format_version": FORMAT_VERSION, **state}, partial)
+    content = io.BytesIO()  # torch.save reports a full disk as a RuntimeError that names no cause
+    torch.save({"format_version": FORMAT_VERSION, **state}, content)
+    write_atomically(path, content.getvalue())
 
 
 @contextlib.contextmanager

@@ -21,6 +21,10 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            error.filename = str(path)  # a failed write names no file by itself
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

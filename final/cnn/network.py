@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 import phase1_baseline
+from final.layer_names import refuse_unknown_layers
 from utils.data import DataError
 
 Weights = Mapping[str, torch.Tensor]
@@ -53,4 +54,5 @@ def load_weights(path: Path) -> dict[str, torch.Tensor]:
             raise DataError(f"{path} should hold {name} with shape {list(shape)}.")
         if not weights[name].isfinite().all():
             raise DataError(f"{path} holds NaN or inf in {name}.")
+    refuse_unknown_layers(path, weights, SHAPES)
     return {name: weights[name].float() for name in SHAPES}

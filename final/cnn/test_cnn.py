@@ -123,11 +123,13 @@ def test_bad_arguments_are_named():
             call()
 
 
-@pytest.mark.parametrize("fault", ["missing", "cut short", "wrong shape", "NaN"])
+@pytest.mark.parametrize("fault", ["missing", "cut short", "wrong shape", "NaN", "another layer"])
 def test_a_bad_weights_file_is_named(fault, tmp_path):
     path, weights = tmp_path / "mine.safetensors", network.load_weights(network.SHIPPED_WEIGHTS)
     if fault == "cut short":
         path.write_bytes(network.SHIPPED_WEIGHTS.read_bytes()[:5000])
+    elif fault == "another layer":
+        safetensors.torch.save_file(weights | {"bn1.weight": torch.ones(16)}, path)
     elif fault != "missing":
         weights["fc2.bias"] = torch.full((10,), torch.nan) if fault == "NaN" else torch.zeros(9)
         safetensors.torch.save_file(weights, path)

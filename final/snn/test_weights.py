@@ -83,3 +83,20 @@ def test_a_missing_file_or_folder_is_named(tmp_path):
 def test_a_bad_tensor_is_named(bad):
     with pytest.raises(ValueError, match=r"conv1\.bias"):
         require_weights(random_weights() | {"conv1.bias": bad})
+
+
+@pytest.mark.parametrize("name", ["bn1.weight", "fc4.bias", "conv1.running_mean", "net.0.weight"])
+def test_a_layer_that_the_network_lacks_is_refused(tmp_path, name):
+    save_weights(random_weights(), tmp_path)
+    (tmp_path / f"{name}.txt").write_text("1\n")
+    with pytest.raises(DataError, match=f"holds {name}, but the network has no such layer"):
+        load_weights(tmp_path)
+    with pytest.raises(ValueError, match="no such layer"):
+        require_weights(random_weights() | {name: torch.ones(6)})
+
+
+def test_other_files_beside_the_weights_are_left_alone(tmp_path):
+    save_weights(random_weights(), tmp_path)
+    for name in ("README.txt", "._fc1.bias.txt", "Copy of fc1.bias.txt", "fc1.bias (1).txt"):
+        (tmp_path / name).write_text("notes")
+    assert len(load_weights(tmp_path)) == 10

@@ -5,6 +5,7 @@ separated by spaces, tabs, commas or semicolons, and `#` starts a comment.
 """
 
 import codecs
+import contextlib
 import math
 import re
 from collections.abc import Mapping
@@ -12,8 +13,9 @@ from pathlib import Path
 
 import torch
 
+from final.layer_names import refuse_unknown_layers
 from utils.data import DataError
-from utils.files import write_atomically
+from utils.files import replacing
 
 Weights = Mapping[str, torch.Tensor]
 
@@ -45,15 +47,19 @@ def load_weights(folder: Path | str) -> dict[str, torch.Tensor]:
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise DataError(f"{folder} is not a folder. Name the folder that holds conv1.weight.txt.")
+    refuse_unknown_layers(folder, (path.stem for path in folder.glob("*.txt")), SHAPES)
     return {name: read_tensor(folder / f"{name}.txt", shape) for name, shape in SHAPES.items()}
 
 
 def save_weights(weights: Weights, folder: Path) -> None:
     """Writes each value with the fewest digits that read back as the same FP32."""
     require_weights(weights)
-    for name in SHAPES:
-        values = weights[name].detach().float().cpu().numpy().ravel()
-        write_atomically(folder / f"{name}.txt", "".join(f"{value!s}\n" for value in values))
+    # All are written before any is put in place, so a full disk leaves no mixture of two networks.
+    with contextlib.ExitStack() as files:
+        for name in SHAPES:
+            values = weights[name].detach().float().cpu().numpy().ravel()
+            partial = files.enter_context(replacing(folder / f"{name}.txt"))
+            partial.write_bytes("".join(f"{value!s}\n" for value in values).encode())
 
 
 def require_weights(weights: Weights) -> None:
@@ -64,6 +70,7 @@ def require_weights(weights: Weights) -> None:
             raise ValueError(f"{name} must be {list(shape)}, not {list(weights[name].shape)}.")
         if not weights[name].float().isfinite().all():
             raise ValueError(f"{name} holds a NaN or an infinity.")
+    refuse_unknown_layers("weights", weights, SHAPES)
 
 
 def read_tensor(path: Path, shape: tuple[int, ...]) -> torch.Tensor:

@@ -1,6 +1,9 @@
 """`ladder train`: trains one of the course's models and saves its weights."""
 
+import contextlib
+import errno
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +14,23 @@ INTERRUPTED = 130  # what a shell reports after Ctrl-C
 train = typer.Typer(no_args_is_help=True, help="Train a model and save its weights.")
 
 
+@contextlib.contextmanager
+def _explaining_a_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        typer.echo(
+            f"ladder: cannot write {error.filename or 'a file'}: {error.strerror}. What was saved "
+            "before is whole. Make room, and run the same command again.",
+            err=True,
+        )
+        raise typer.Exit(1) from None
+
+
 @train.command()
+@_explaining_a_full_disk()
 def snn(
     data: Annotated[
         Path | None,
@@ -74,6 +93,7 @@ def snn(
 
 
 @train.command()
+@_explaining_a_full_disk()
 def cnn(
     data: Annotated[
         Path | None,
@@ -125,6 +145,7 @@ def cnn(
 
 
 @train.command()
+@_explaining_a_full_disk()
 def cifar(
     data: Annotated[
         Path | None,

@@ -1,6 +1,8 @@
 """`ladder snn` and `ladder train snn`."""
 
+import contextlib
 import re
+import resource
 import struct
 
 import pytest
@@ -9,6 +11,7 @@ from typer.testing import CliRunner
 
 from final.snn import scoring
 from final.snn.samples import clear_cases, random_weights
+from final.snn.training import Trainer
 from final.snn.weights import save_weights
 from kernel_ladder.cli import build_app
 
@@ -88,3 +91,41 @@ def test_trained_weights_can_be_tested_and_a_seed_decides_them(folder):
 
     assert train("a", 1) == train("b", 1) != train("c", 2)
     assert ladder("snn", folder / "a", "--data", folder).exit_code == 0
+
+
+@contextlib.contextmanager
+def room_for(size):
+    """A write past `size` bytes fails, as on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.slow
+def test_a_full_disk_is_named_and_training_goes_on_from_the_last_checkpoint(folder, monkeypatch):
+    out, save = folder / "out", Trainer._save_checkpoint
+    command = ("train", "snn", "--data", folder, "--out", out, "--epochs", 2)
+
+    def fills_the_disk_in_epoch_2(trainer):
+        with room_for(50_000) if len(trainer.history) == 2 else contextlib.nullcontext():
+            save(trainer)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "_save_checkpoint", fills_the_disk_in_epoch_2)
+        result = ladder(*command)
+    assert result.exit_code == 1 and isinstance(result.exception, SystemExit)
+    assert f"cannot write {out / 'checkpoint.pt'}" in result.stderr
+    assert [path.name for path in out.iterdir()] == ["checkpoint.pt"]
+    again = ladder(*command)
+    assert again.exit_code == 0 and "Resuming after epoch 1 of 2" in again.stderr
+
+
+def test_a_full_disk_leaves_no_mixture_of_old_and_new_weights(folder):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    other = {name: value + 1 for name, value in random_weights().items()}
+    with pytest.raises(OSError, match=r"fc1\.weight\.txt"), room_for(50_000):
+        save_weights(other, folder)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
