@@ -9,7 +9,7 @@ import typer
 
 from kernel_ladder import __version__
 from kernel_ladder.errors import CourseError
-from kernel_ladder.roots import course_root, own_root, use_course
+from kernel_ladder.roots import course_root, has_another_ladder, own_root, use_course
 
 # Each name is a module of `kernel_ladder.commands`, and the function or Typer group in it.
 PANELS = {
@@ -18,8 +18,9 @@ PANELS = {
     "Teach the course": ("init", "grade", "autograder"),
 }
 _SHORT_NAMES = {"evaluate": "eval"}
-# These must never import code from a student's folder, even when they are started inside one.
-_INSTRUCTOR_COMMANDS = ("init", "grade", "autograder")
+# These always run from this release. They must never import code from a student's folder, even
+# when they are started inside one.
+_OWN_COMMANDS = ("init", "grade", "autograder")
 
 
 def build_app() -> typer.Typer:
@@ -40,8 +41,13 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    teaching = len(sys.argv) > 1 and sys.argv[1] in _INSTRUCTOR_COMMANDS
-    use_course(own_root() if teaching else course_root())
+    command = next((word for word in sys.argv[1:] if not word.startswith("-")), None)
+    # The list of commands is this release's too: a starter's own lacks the instructor's.
+    stays_here = command in _OWN_COMMANDS or sys.argv[1:] in ([], ["--help"])
+    root = own_root() if stays_here else course_root()
+    use_course(root)
+    if has_another_ladder(root):
+        return _hand_over()
 
     from utils.build.errors import BuildError, LaunchError, NotWrittenYet, ToolchainError
 
@@ -53,6 +59,13 @@ def main() -> None:
         if error.name != "torch":
             raise
         sys.exit("ladder: PyTorch is not installed. `ladder doctor` says how to mend that.")
+
+
+def _hand_over() -> None:
+    """Runs the `ladder` of the course in use, which fits it whichever release made it."""
+    for name in [name for name in sys.modules if name.partition(".")[0] == "kernel_ladder"]:
+        del sys.modules[name]
+    importlib.import_module("kernel_ladder.cli").main()
 
 
 def _print_version(wanted: bool) -> None:

@@ -23,6 +23,12 @@ def course_root() -> Path:
     return own_root()
 
 
+def has_another_ladder(root: Path) -> bool:
+    """Whether `root` holds a copy of this package that is not the one running."""
+    package = root / _PACKAGE.name
+    return (package / "cli.py").is_file() and package.resolve() != _PACKAGE
+
+
 def is_installed(root: Path) -> bool:
     """Whether `root` lies in site-packages, where nothing may be written."""
     return root == _BUNDLED

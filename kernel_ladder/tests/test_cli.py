@@ -63,8 +63,25 @@ def test_inside_a_starter_the_students_files_win(starter):
     assert f"working on {starter}" in text
 
 
-def test_grading_never_imports_from_the_folder_it_starts_in(starter):
-    _, _, utils = spy("grade", "--help", cwd=starter)
+@pytest.fixture
+def starter_with_its_own_ladder(starter):
+    (starter / "kernel_ladder").mkdir()
+    (starter / "kernel_ladder/__init__.py").touch()
+    (starter / "kernel_ladder/cli.py").write_text(
+        "import os, sys, utils\ndef main(): print('its own', sys.argv[1:], os.getcwd())"
+    )
+    return starter
+
+
+def test_inside_a_starter_its_own_ladder_takes_over(starter_with_its_own_ladder):
+    here = starter_with_its_own_ladder / "phase3_tiled"
+    assert f"its own ['check', '3'] {here}\n" in spy("check", "3", cwd=here)[0]
+
+
+@pytest.mark.parametrize("command", [["grade"], ["init"], ["autograder"], ["--", "grade"], []])
+def test_teaching_never_imports_from_the_folder_it_starts_in(starter_with_its_own_ladder, command):
+    text, _, utils = spy(*command, "--help", cwd=starter_with_its_own_ladder / "phase3_tiled")
+    assert "Usage: ladder" in text
     assert utils == str(ROOT / "utils/__init__.py")
 
 
