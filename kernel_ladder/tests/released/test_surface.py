@@ -1,7 +1,6 @@
 """Every released name, parameter, method, command and flag is still there. More may be added."""
 
 import inspect
-import json
 import runpy
 import sys
 
@@ -9,12 +8,12 @@ import pytest
 
 from kernel_ladder.roots import own_root
 from kernel_ladder.tests.released import surface
-from kernel_ladder.tests.released.releases import RELEASES, stored
+from kernel_ladder.tests.released.releases import listed
 
 
-@pytest.fixture(params=RELEASES)
-def listing(request):
-    return json.loads((stored(request.param) / "surface.json").read_text())
+@pytest.fixture
+def listing(release):
+    return listed(release, "surface.json")
 
 
 def breaks_of(name, released):
