@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = [*sorted(ROOT.glob("phase[0-9]*")), ROOT / "final"]
 BUILT_FOR = [CARDS["t4"], CARDS["a100"], CARDS["h100"]]
 
+_DECLARES = re.compile(r"\bLauncher\(|\.launcher\(")
 _SPILLS = re.compile(r"Function properties for (\S+)\n.*?\b([1-9]\d*) bytes spill stores")
 
 
@@ -23,7 +24,9 @@ def declared_sources() -> dict[Path, int]:
     """Each launcher's file, and the capability that it needs."""
     for folder in FOLDERS:
         for file in sorted(folder.rglob("*.py")):
-            if not file.name.startswith(("test_", "__main__")) and "Launcher(" in file.read_text():
+            if not file.name.startswith(("test_", "__main__")) and _DECLARES.search(
+                file.read_text()
+            ):
                 parts = file.relative_to(ROOT).with_suffix("").parts
                 importlib.import_module(".".join(parts).removesuffix(".__init__"))
     return {launcher.source.resolve(): launcher.capability for launcher in Launcher.declared}

@@ -105,12 +105,13 @@ def _host_compiler() -> Finding:
 
 
 def _ninja() -> Finding:
-    """pip puts it beside Python, which is not on PATH unless the environment is activated."""
-    beside_python = None
-    if importlib.util.find_spec("ninja"):
-        beside_python = shutil.which("ninja", path=importlib.import_module("ninja").BIN_DIR)
-    path = beside_python or shutil.which("ninja")
-    return Finding("ninja", path) if path else Finding("ninja", "not found", f"{_PIP} ninja")
+    from utils.build.errors import ToolchainError
+    from utils.build.jit import find_ninja
+
+    try:
+        return Finding("ninja", str(find_ninja()))
+    except ToolchainError:
+        return Finding("ninja", "not found", f"{_PIP} ninja")
 
 
 def _cache() -> Finding:

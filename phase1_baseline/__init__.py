@@ -7,6 +7,7 @@ from phase1_baseline.operators import (
     layer_norm_gelu,
     linear,
     mlp,
+    scaled_dot_product_attention,
     swiglu,
     swish,
 )
@@ -30,6 +31,7 @@ __all__ = [
     "layer_norm_gelu",
     "linear",
     "mlp",
+    "scaled_dot_product_attention",
     "swiglu",
     "swish",
 ]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 import torch.nn.functional as F
 
-from utils.attention import require_mask
+from utils.attention.arguments import is_causal_bias, require_mask, resolve_causal_bias, with_heads
 from utils.operators.tensors import HALVES
 
 
@@ -18,20 +18,23 @@ def attention(
     k: torch.Tensor,
     v: torch.Tensor,
     attn_mask: torch.Tensor | None = None,
-    *,
+    dropout_p: float = 0.0,
     is_causal: bool = False,
+    *,
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> torch.Tensor:
-    """softmax(scale * q k^T + mask) v, for [B, H, N, D] or [B, N, D].
+    """softmax(scale * q k^T + mask) v, for [..., N, D] whose leading dimensions broadcast.
 
     A bool mask is False where a key is blocked, and a float mask is added to the scores. With
     `is_causal`, query i sees keys 0 to i. A query that sees no key at all gets zeros.
+    A NaN in a key reaches only the queries that see that key.
     The scores are FP32 or wider, since q k^T can overflow FP16 when the result is small.
     """
-    if enable_gqa and q.dim() == 4 and k.shape[1] != q.shape[1]:
-        group = q.shape[1] // k.shape[1]
-        k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
+    if is_causal_bias(attn_mask):
+        attn_mask, is_causal = resolve_causal_bias(attn_mask, is_causal, q, k)
+    if enable_gqa and min(q.dim(), k.dim(), v.dim()) > 2:
+        k, v = with_heads(k, q.shape[-3]), with_heads(v, q.shape[-3])
     scale = 1 / math.sqrt(q.shape[-1]) if scale is None else scale
     wide = torch.float32 if q.dtype in HALVES else q.dtype
     scores = q.to(wide) @ k.to(wide).transpose(-2, -1) * scale
@@ -39,17 +42,33 @@ def attention(
         future = torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device).triu(1)
         scores = scores.masked_fill(future, -math.inf)
     if attn_mask is None:
-        return scores.softmax(dim=-1).to(v.dtype) @ v
+        return F.dropout(scores.softmax(dim=-1), dropout_p).to(v.dtype) @ v
 
     require_mask(attn_mask, q, scores.shape)
     if attn_mask.dtype == torch.bool:
         scores = scores.masked_fill(~attn_mask, -math.inf)
     else:
-        scores = scores + attn_mask
+        scores = (scores + attn_mask).masked_fill(attn_mask.isneginf(), -math.inf)
     # The softmax of a row of -inf is 0 / 0, and so is its gradient: keep such rows out of it.
     blind = scores.isneginf().all(dim=-1, keepdim=True)
-    probabilities = scores.masked_fill(blind, 0.0).softmax(dim=-1)
+    probabilities = F.dropout(scores.masked_fill(blind, 0.0).softmax(dim=-1), dropout_p)
     return (probabilities.to(v.dtype) @ v).masked_fill(blind, 0.0)
+
+
+def scaled_dot_product_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> torch.Tensor:
+    """`attention`, under PyTorch's names for the parameters."""
+    options = attn_mask, dropout_p, is_causal
+    return attention(query, key, value, *options, scale=scale, enable_gqa=enable_gqa)
 
 
 def gelu(x: torch.Tensor, approximate: str = "none") -> torch.Tensor:

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 import phase1_baseline as baseline
 from utils.attention.testing.cases import CORE_CASES, FURTHER_CASES
+from utils.attention.testing.sdpa import SdpaContract
 
 CPU = torch.device("cpu")
 
@@ -163,3 +164,13 @@ def test_bad_ids_are_refused(model, ids, error, words):
 def test_heads_must_divide_the_width():
     with pytest.raises(ValueError, match="num_heads must divide"):
         baseline.MultiHeadAttention(16, 3)
+
+
+class TestAsSdpa(SdpaContract):
+    attention = staticmethod(baseline.scaled_dot_product_attention)
+
+    def test_dropout_drops_probabilities_and_scales_the_rest(self):
+        q = torch.zeros(1, 1, 400, 4)
+        probabilities = baseline.attention(q, q[:, :, :4], torch.eye(4), None, 0.5)
+        assert set(probabilities.unique().tolist()) == {0, 0.5}
+        assert probabilities.mean().item() == pytest.approx(0.25, abs=0.03)

@@ -1,25 +1,21 @@
 """Phase 2: attention as three kernels, in which one thread computes one output."""
 
-from pathlib import Path
-
 import torch
 
 from phase2_naive.addition import vector_add
-from utils.attention import attention_fake, require_attention_arguments
-from utils.attention.fp32 import ThreeKernels, run_rung
-from utils.build.launcher import Launcher
-from utils.operators import operator
+from phase2_naive.extension import EXTENSION
+from utils.attention import plain_options
+from utils.attention.fp32 import ThreeKernels, attention_operator
 
 __all__ = ["NAIVE", "RUNGS", "attention", "vector_add"]
 
-HERE = Path(__file__).parent
-
 NAIVE = ThreeKernels(
-    Launcher(HERE / "naive_scores.cu"),
-    Launcher(HERE / "naive_softmax.cu"),
-    Launcher(HERE / "naive_values.cu"),
+    EXTENSION.launcher("naive_scores.cu"),
+    EXTENSION.launcher("naive_softmax.cu"),
+    EXTENSION.launcher("naive_values.cu"),
 )
 RUNGS = (NAIVE.as_rung("naive"),)
+_attention = attention_operator("phase2_naive::attention", RUNGS)
 
 
 def attention(
@@ -27,24 +23,13 @@ def attention(
     k: torch.Tensor,
     v: torch.Tensor,
     attn_mask: torch.Tensor | None = None,
-    *,
+    dropout_p: float = 0.0,
     is_causal: bool = False,
+    *,
     scale: float | None = None,
+    enable_gqa: bool = False,
     rung: str | None = None,
 ) -> torch.Tensor:
-    """As `F.scaled_dot_product_attention`, for FP32 [B, H, N, D] or [B, N, D] with D <= 256."""
-    require_attention_arguments([torch.float32], q, k, v, attn_mask)
-    return _attention(q, k, v, attn_mask, is_causal, scale, rung)
-
-
-@operator("phase2_naive::attention", attention_fake)
-def _attention(
-    q: torch.Tensor,
-    k: torch.Tensor,
-    v: torch.Tensor,
-    attn_mask: torch.Tensor | None,
-    is_causal: bool,
-    scale: float | None,
-    rung: str | None,
-) -> torch.Tensor:
-    return run_rung(RUNGS, rung, q, k, v, attn_mask, is_causal, scale)
+    """As `F.scaled_dot_product_attention`, for FP32 with D <= 256, and without dropout."""
+    options = plain_options(q, k, attn_mask, dropout_p, is_causal, scale)
+    return _attention(q, k, v, *options, rung, enable_gqa)

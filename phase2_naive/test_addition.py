@@ -113,3 +113,10 @@ def test_a_bad_argument_is_named():
         vector_add(a, None)
     with pytest.raises(ValueError, match=r"b must have shape \[4\]"):
         vector_add(a, a[:3])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("second", [torch.float16, torch.float32])
+def test_autocast(second, device):
+    a, b = torch.randn(2, 9, device=device)
+    contracts.check_autocast(vector_add, torch.add, a.half(), b.to(second))

@@ -5,19 +5,19 @@ from pathlib import Path
 
 import torch
 
-from utils.attention import AttentionInputs, attention_fake, require_attention_arguments
-from utils.attention.fp32 import Attend, run_fused, run_padded, run_rung
-from utils.build.launcher import Launcher
-from utils.operators import operator
+from utils.attention import AttentionInputs, plain_options
+from utils.attention.fp32 import Attend, attention_operator, run_fused, run_padded
+from utils.build.launcher import Extension
 from utils.operators.rungs import Rung
 
 __all__ = ["RUNGS", "attention"]
 
 HERE = Path(__file__).parent
+EXTENSION = Extension(HERE / "binding.cpp")
 TUNED_HEAD_DIMS = (32, 64, 128)  # those that fused_tuned.cu is compiled for
 
-_PLAIN = Launcher(HERE / "fused_plain.cu")
-_TUNED = Launcher(HERE / "fused_tuned.cu")
+_PLAIN = EXTENSION.launcher("fused_plain.cu")
+_TUNED = EXTENSION.launcher("fused_tuned.cu")
 
 
 def _tuned_head_dim(inputs: AttentionInputs) -> int | None:
@@ -39,6 +39,7 @@ RUNGS: tuple[Rung[Attend], ...] = (
     Rung("tuned", _run_tuned, (_TUNED,), _tuned_refuses),
     Rung("plain", partial(run_fused, _PLAIN), (_PLAIN,)),
 )
+_attention = attention_operator("phase4_fused::attention", RUNGS)
 
 
 def attention(
@@ -46,24 +47,13 @@ def attention(
     k: torch.Tensor,
     v: torch.Tensor,
     attn_mask: torch.Tensor | None = None,
-    *,
+    dropout_p: float = 0.0,
     is_causal: bool = False,
+    *,
     scale: float | None = None,
+    enable_gqa: bool = False,
     rung: str | None = None,
 ) -> torch.Tensor:
-    """As `F.scaled_dot_product_attention`, for FP32 [B, H, N, D] or [B, N, D] with D <= 256."""
-    require_attention_arguments([torch.float32], q, k, v, attn_mask)
-    return _attention(q, k, v, attn_mask, is_causal, scale, rung)
-
-
-@operator("phase4_fused::attention", attention_fake)
-def _attention(
-    q: torch.Tensor,
-    k: torch.Tensor,
-    v: torch.Tensor,
-    attn_mask: torch.Tensor | None,
-    is_causal: bool,
-    scale: float | None,
-    rung: str | None,
-) -> torch.Tensor:
-    return run_rung(RUNGS, rung, q, k, v, attn_mask, is_causal, scale)
+    """As `F.scaled_dot_product_attention`, for FP32 with D <= 256, and without dropout."""
+    options = plain_options(q, k, attn_mask, dropout_p, is_causal, scale)
+    return _attention(q, k, v, *options, rung, enable_gqa)

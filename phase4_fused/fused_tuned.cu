@@ -65,7 +65,8 @@ __device__ __forceinline__ void hide_keys(float (&scores)[kRows][kKeys],
   for (int i = 0; i < kRows; ++i) {
 #pragma unroll
     for (int j = 0; j < kKeys; ++j) {
-      scores[i][j] += scratch.at[column_in_tile(j)][row_in_tile<kRows>(i)];
+      const float bias = scratch.at[column_in_tile(j)][row_in_tile<kRows>(i)];
+      scores[i][j] = RowMask::add(scores[i][j], bias);
     }
   }
   // END SOLUTION

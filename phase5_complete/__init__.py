@@ -3,7 +3,7 @@
 from phase5_complete import triton_ops
 from phase5_complete.activations import gelu, swish
 from phase5_complete.feed_forward import mlp, swiglu
-from phase5_complete.flash_attention import attention
+from phase5_complete.flash_attention import attention, scaled_dot_product_attention
 from phase5_complete.gemm import linear
 from phase5_complete.norms import layer_norm, layer_norm_gelu
 
@@ -14,6 +14,7 @@ __all__ = [
     "layer_norm_gelu",
     "linear",
     "mlp",
+    "scaled_dot_product_attention",
     "swiglu",
     "swish",
     "triton_ops",

@@ -1,4 +1,4 @@
-"""What is Triton's own. The twins also run the tests of norms/ and activations/, as a rung."""
+"""What is Triton's own. As a rung, it also runs the tests of norms/ and activations/."""
 
 import importlib.util
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""The memory-bound operators, run by their Triton twins (`triton_twin.py` beside the `.cu` files).
+"""The memory-bound operators, written in Triton (`in_triton.py` beside the `.cu` files).
 
 CPU tensors run on Triton's interpreter. Without Triton, a call says how to install it.
 """

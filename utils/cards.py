@@ -47,6 +47,10 @@ def card_named(key: str) -> Card:
         raise ValueError(f"Unknown card {key!r}. Choose from: {', '.join(CARDS)}.") from None
 
 
+# $LADDER_CARD's bytes, or None. Each call of an operator asks, and os.environ.get is far slower.
+card_setting = functools.partial(os.environ._data.get, b"LADDER_CARD")  # type: ignore[attr-defined]
+
+
 def chosen_card() -> Card | None:
     """The card that $LADDER_CARD or `acting_as` names, if any."""
     key = os.environ.get("LADDER_CARD")

@@ -1,12 +1,12 @@
 """The network as four kernels of our own."""
 
+from functools import partial
 from pathlib import Path
 
 import torch
 
 from final.cnn.network import Weights
 from utils.build.launcher import Launcher
-from utils.build.prepared import PreparedLaunch
 from utils.operators.tensors import dense, new_output
 
 HERE = Path(__file__).parent
@@ -29,7 +29,7 @@ class FusedLayer:
     def __init__(self, name: str, weights: Weights) -> None:
         launcher, self._shape = STAGES[name]
         weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
-        self._launch = PreparedLaunch(launcher, weight.device, weight, bias)
+        self._launch = partial(launcher, weight, bias)
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         batch = x.shape[0]

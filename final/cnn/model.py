@@ -78,7 +78,7 @@ class MnistCnn:
             return torch.cat([self(images).argmax(1).cpu() for images in batches])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy is built anew from the weights, since the fused layers hold their addresses."""
+        """A copy is built anew from the weights, since a launcher cannot be pickled."""
         weights = {name: tensor.cpu() for name, tensor in self.weights.items()}
         return type(self), (weights, *self._requested)
 

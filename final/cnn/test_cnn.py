@@ -86,9 +86,9 @@ def test_back_ends_agree_with_fp64(kind, device):
 def test_a_copy_has_weights_of_its_own(device):
     model, images = MnistCnn.load(backend=kernels_on(device)), torch.rand(1, 1, 28, 28).to(device)
     wanted = model(images)
-    twins = copy.deepcopy(model), pickle.loads(pickle.dumps(model))
+    copies = copy.deepcopy(model), pickle.loads(pickle.dumps(model))
     model.weights["fc1.weight"].zero_()
-    assert all(torch.equal(twin(images), wanted) for twin in twins)
+    assert all(torch.equal(clone(images), wanted) for clone in copies)
 
 
 def test_the_shipped_weights_read_drawn_digits():

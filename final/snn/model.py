@@ -60,8 +60,7 @@ class SpikingNet:
         else:
             chosen = choose(RUNGS, rung, self.device, self.weights)
             self.rung = chosen.name
-            for launcher in chosen.launchers:
-                launcher.load(self.device)  # now, so that no call to `predict` waits for a compiler
+            chosen.load(self.device)  # now, so that no call to `predict` waits for a compiler
             self._classify = chosen.run(self.weights, self.timesteps, self.device)
 
     @classmethod

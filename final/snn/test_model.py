@@ -297,11 +297,11 @@ def test_a_copy_outlives_its_original(make):
     pixels, classes = cases(weights, 2, timesteps=2)
     model = make(weights, 2)
     model.predict(pixels)
-    twins = copy.deepcopy(model), pickle.loads(pickle.dumps(model))
-    assert {repr(twin) for twin in twins} == {repr(model)}
+    copies = copy.deepcopy(model), pickle.loads(pickle.dumps(model))
+    assert {repr(clone) for clone in copies} == {repr(model)}
     del model
-    for twin in twins:
-        assert_same("classes", twin.predict(pixels), classes)
+    for clone in copies:
+        assert_same("classes", clone.predict(pixels), classes)
 
 
 def test_a_first_call_in_inference_mode_spoils_no_later_one(make):

@@ -17,6 +17,10 @@ def embed(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> t
     An id outside the vocabulary gives a row of NaN. Raising an error instead would make the host
     wait for the GPU in every call.
     """
+    return _embed(ids, tokens, positions)
+
+
+def _check(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> None:
     require_tensors((torch.int64, torch.int32), ids=ids)
     require_tensors(FLOATS, tokens=tokens, positions=positions)
     if ids.device != tokens.device:
@@ -30,14 +34,13 @@ def embed(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> t
         )
     if ids.shape[1] > len(positions):
         raise ValueError(f"ids has length {ids.shape[1]}, but positions only {len(positions)}.")
-    return _embed(ids, tokens, positions)
 
 
 def _fake(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
     return tokens.new_empty((*ids.shape, tokens.shape[1]))
 
 
-@operator("final::embed", _fake)
+@operator("final::embed", _fake, check=_check)
 def _embed(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
     vocabulary, width = tokens.shape
     x = new_output((*ids.shape, width), tokens)

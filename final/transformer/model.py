@@ -15,7 +15,6 @@ from final.transformer.graphs import GraphCache, Replay
 from final.transformer.layers import OptimizedLayerNorm, OptimizedTransformerBlock
 from final.transformer.switch import BackendSwitch
 from phase1_baseline import Transformer
-from utils.build.relaunch import Relaunch
 
 
 class OptimizedTransformer(BackendSwitch, Transformer):
@@ -63,35 +62,32 @@ class OptimizedTransformer(BackendSwitch, Transformer):
         if not self.runs_kernels():
             return super().forward(ids, mask)
         self._require_inputs(ids, mask)
-        x = embed(ids, self.token_embedding.weight, self.position_embedding.weight)
-        logits = kernels.linear(self._encode(x, mask), self.output.weight, self.output.bias)
+        logits = kernels.linear(self._encode(ids, mask), self.output.weight, self.output.bias)
         if graphable and ids.numel() > 0:
             self.graphs.capture(self, ids, mask, partial(self._record, ids, mask))
         return logits
 
-    def _encode(self, x: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
-        x = self.dropout(x)
+    def _encode(self, ids: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
+        x = self.dropout(embed(ids, self.token_embedding.weight, self.position_embedding.weight))
         allowed = None if mask is None else mask.bool()  # once, and not in each block
         for block in self.blocks:
             x = block(x, allowed)
         return self.final_norm(x)
 
     def _record(self, ids: torch.Tensor, mask: torch.Tensor | None) -> Replay:
-        """A graph of every kernel but the first and the last.
+        """A graph of every kernel but the last.
 
-        A graph reads and writes fixed addresses, so ids would have to be copied in, and logits
-        copied out. Launched outside it, the two ends use the caller's own tensors.
+        A graph writes to a fixed address, so the logits would have to be copied out of it. Launched
+        outside, the output layer fills a new tensor for each caller.
         """
-        tables = self.token_embedding.weight, self.position_embedding.weight
-        first = Relaunch(embed, ids.long(), *tables)
-        x = first(ids.long())
-        masks = [] if mask is None else [mask]
-        middle = CapturedCall(partial(self._encode, x), masks)
-        last = Relaunch(kernels.linear, middle.replay(masks), self.output.weight, self.output.bias)
+        encode = CapturedCall(self._encode, [ids] if mask is None else [ids, mask])
+        # Detached, they stay as the graph's other weights do, whatever becomes of the parameters.
+        weight = self.output.weight.detach()
+        bias = None if self.output.bias is None else self.output.bias.detach()
 
         def replay(ids: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
-            first(ids.long(), out=x)
-            return last(middle.replay([] if mask is None else [mask]))
+            x = encode.replay([ids] if mask is None else [ids, mask])
+            return kernels.linear(x, weight, bias)
 
         return replay
 

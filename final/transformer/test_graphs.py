@@ -105,6 +105,7 @@ MOVES = {
     "transposed data": lambda m: setattr(m[0].weight, "data", m[0].weight.T),
     "fewer rows": lambda m: [setattr(p, "data", p[:4]) for p in m[0].parameters()],
     "shorter bias": lambda m: setattr(m[0].bias, "data", m[0].bias[:1]),
+    "repeated bias": lambda m: setattr(m[0].bias, "data", m[0].bias[:1].expand(WIDTH)),
     "no bias": lambda m: setattr(m[0], "bias", None),
     "assigned": lambda m: m.load_state_dict(copy.deepcopy(m.state_dict()), assign=True),
     "new layer": lambda m: m.__setitem__(2, nn.Sigmoid()),
@@ -191,5 +192,5 @@ def test_a_graph_in_the_garbage_does_not_ruin_a_capture(device):
 def test_a_copy_starts_empty(graph_device):
     cached = Cached(graph_device)
     cached.replays()
-    for twin in (copy.deepcopy(cached.cache), pickle.loads(pickle.dumps(cached.cache))):
-        assert (len(twin), twin.capacity) == (0, cached.cache.capacity)
+    for clone in (copy.deepcopy(cached.cache), pickle.loads(pickle.dumps(cached.cache))):
+        assert (len(clone), clone.capacity) == (0, cached.cache.capacity)

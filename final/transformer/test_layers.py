@@ -14,7 +14,7 @@ from final.transformer import (
 BATCH, LENGTH, HIDDEN, HEADS, FF = 2, 7, 24, 3, 40
 
 
-def twins(optimized_type, baseline_type, *sizes):
+def pair_of(optimized_type, baseline_type, *sizes):
     baseline = baseline_type(*sizes).eval().requires_grad_(False)
     for weight in baseline.parameters():
         weight.normal_(std=0.3)
@@ -34,7 +34,7 @@ def storage(tensor):
 @pytest.mark.exercise("transformer_layers")
 @pytest.mark.parametrize("mask_dtype", [None, torch.bool, torch.int64, torch.float32])
 def test_attention_takes_three_kernels(reference_calls, mask_dtype):
-    ours, baseline = twins(
+    ours, baseline = pair_of(
         OptimizedMultiHeadAttention, phase1_baseline.MultiHeadAttention, HIDDEN, HEADS
     )
     x = torch.randn(BATCH, LENGTH, HIDDEN)
@@ -45,7 +45,7 @@ def test_attention_takes_three_kernels(reference_calls, mask_dtype):
 
 @pytest.mark.exercise("transformer_layers")
 def test_q_k_and_v_are_views_of_the_projection(reference_calls):
-    ours, baseline = twins(
+    ours, baseline = pair_of(
         OptimizedMultiHeadAttention, phase1_baseline.MultiHeadAttention, HIDDEN, HEADS
     )
     x = torch.randn(BATCH, LENGTH, HIDDEN)
@@ -57,7 +57,7 @@ def test_q_k_and_v_are_views_of_the_projection(reference_calls):
 @pytest.mark.exercise("transformer_layers")
 @pytest.mark.parametrize("with_residual", [True, False])
 def test_layer_norm_takes_one_kernel(reference_calls, with_residual):
-    ours, baseline = twins(OptimizedLayerNorm, phase1_baseline.LayerNorm, HIDDEN, 0.1)
+    ours, baseline = pair_of(OptimizedLayerNorm, phase1_baseline.LayerNorm, HIDDEN, 0.1)
     x = torch.randn(BATCH, LENGTH, HIDDEN)
     residual = torch.randn_like(x) if with_residual else None
     torch.testing.assert_close(ours(x, residual), baseline(x, residual))
@@ -67,7 +67,7 @@ def test_layer_norm_takes_one_kernel(reference_calls, with_residual):
 
 @pytest.mark.exercise("transformer_layers")
 def test_mlp_leaves_the_gelu_to_an_epilogue(reference_calls):
-    ours, baseline = twins(OptimizedMLP, phase1_baseline.MLP, HIDDEN, FF)
+    ours, baseline = pair_of(OptimizedMLP, phase1_baseline.MLP, HIDDEN, FF)
     x = torch.randn(BATCH, LENGTH, HIDDEN)
     result = ours(x)
     torch.testing.assert_close(result, baseline(x))
@@ -78,7 +78,7 @@ def test_mlp_leaves_the_gelu_to_an_epilogue(reference_calls):
 @pytest.mark.exercise("transformer_layers")
 @pytest.mark.parametrize("training", [False, True])
 def test_block_matches_the_baseline_with_and_without_dropout(reference_calls, training, seed):
-    pair = twins(OptimizedTransformerBlock, phase1_baseline.TransformerBlock, HIDDEN, HEADS, FF)
+    pair = pair_of(OptimizedTransformerBlock, phase1_baseline.TransformerBlock, HIDDEN, HEADS, FF)
     x, mask = torch.randn(BATCH, LENGTH, HIDDEN), torch.ones(LENGTH, LENGTH).tril()
     results = []
     for block in pair:

@@ -242,9 +242,9 @@ def test_new_weights_take_effect(device):
     ]:
         change()
         check_model(ours, ids)
-    twin = copy.deepcopy(ours)
-    twin.load_state_dict(new_model(device).state_dict())
-    check_model(twin, ids)
+    clone = copy.deepcopy(ours)
+    clone.load_state_dict(new_model(device).state_dict())
+    check_model(clone, ids)
 
 
 @pytest.mark.gpu

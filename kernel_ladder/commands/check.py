@@ -36,9 +36,7 @@ except KeyboardInterrupt:
 def check(
     what: Annotated[
         str | None,
-        typer.Argument(
-            help="A phase (3, snn), route or exercise. Default: progress."
-        ),
+        typer.Argument(help="A phase (3, snn), route or exercise. Default: progress."),
     ] = None,
     every_test: Annotated[
         bool, typer.Option("--all", help="In a starter, run the ungraded tests too.")

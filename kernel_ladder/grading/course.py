@@ -2,18 +2,17 @@
 
 import functools
 import hashlib
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernel_ladder.grading.policy import Policy, read_policy
+from kernel_ladder.grading.prebuilt import copy_prebuilt
 from kernel_ladder.grading.private_tests import PRIVATE_TESTS, read_private_tests
 from kernel_ladder.grading.tasks import PREBUILT
 from kernel_ladder.starter.declarations import Exercise
 from kernel_ladder.starter.exercises import exercises_of, select
 from kernel_ladder.starter.generate import Files, starter_of, write_files
-from utils.emulator.build import build_runtime, find_compiler
 
 
 @dataclass(frozen=True)
@@ -48,10 +47,9 @@ class Course:
         )
 
     def lay_out(self, folder: Path) -> None:
-        """Writes the starter, with the emulator built once here and not by every worker."""
+        """Writes the starter, with what no submission changes built already."""
         write_files(self.starter, folder)
-        (folder / PREBUILT).mkdir()
-        shutil.copy(build_runtime(find_compiler()), folder / PREBUILT)
+        copy_prebuilt((self.root / file for file in self.files), folder / PREBUILT)
 
     @property
     def files(self) -> list[str]:

@@ -1,26 +1,27 @@
 """GELU and Swish on each element of a tensor."""
 
 import enum
-import numbers
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
 
-from utils.build.launcher import Launcher
-from utils.operators import operator
+from utils.build.launcher import Extension, Launcher
+from utils.operators import Plan, planned_operator
 from utils.operators.rungs import Rung, choose, triton_rung
-from utils.operators.tensors import FLOATS, dense, new_output, require_tensors
+from utils.operators.tensors import FLOATS, dense, new_output, require_number, require_tensors
 
 HERE = Path(__file__).parent
+EXTENSION = Extension(HERE / "binding.cpp")
 
-_VECTORIZED = Launcher(HERE / "vectorized.cu")
-_SCALAR = Launcher(HERE / "scalar.cu")
+_VECTORIZED = EXTENSION.launcher("vectorized.cu")
+_SCALAR = EXTENSION.launcher("scalar.cu")
 
 RUNGS: tuple[Rung[Callable[..., None]], ...] = (
     Rung("vectorized", _VECTORIZED, (_VECTORIZED,)),
     Rung("scalar", _SCALAR, (_SCALAR,)),
-    triton_rung("phase5_complete.activations.triton_twin"),
+    triton_rung("phase5_complete.activations.in_triton"),
 )
 
 
@@ -32,31 +33,48 @@ class Activation(enum.IntEnum):
     GELU_TANH = 2
     SWISH = 3
 
-    @staticmethod
-    def gelu(approximate: str) -> "Activation":
-        if approximate not in ("none", "tanh"):
-            raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}.")
-        return Activation.GELU_ERF if approximate == "none" else Activation.GELU_TANH
+
+_GELUS = {"none": Activation.GELU_ERF.value, "tanh": Activation.GELU_TANH.value}
+_SWISH = Activation.SWISH.value
+
+
+def gelu_kind(approximate: str) -> int:
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}.")
+    return _GELUS[approximate]
 
 
 def gelu(x: torch.Tensor, approximate: str = "none", *, rung: str | None = None) -> torch.Tensor:
     """x times the normal distribution's CDF at x: exact, or by its "tanh" approximation."""
-    require_tensors(FLOATS, x=x)
-    return _activation(x, Activation.gelu(approximate).value, 1.0, rung)
+    return _activation(x, gelu_kind(approximate), 1.0, rung)
 
 
 def swish(x: torch.Tensor, beta: float = 1.0, *, rung: str | None = None) -> torch.Tensor:
     """x * sigmoid(beta * x)."""
+    return _activation(x, _SWISH, beta, rung)
+
+
+def _check(x: torch.Tensor, activation: int, beta: float, rung: str | None) -> None:
     require_tensors(FLOATS, x=x)
-    if not isinstance(beta, numbers.Real):
-        raise TypeError(f"beta must be a number, not {type(beta).__name__}.")
-    return _activation(x, Activation.SWISH.value, float(beta), rung)
+    require_number("beta", beta)
 
 
-@operator("phase5_complete::activation")
-def _activation(x: torch.Tensor, activation: int, beta: float, rung: str | None) -> torch.Tensor:
-    chosen = choose(RUNGS, rung, x.device)
+@planned_operator("phase5_complete::activation", check=_check)
+def _activation(
+    x: torch.Tensor, activation: int, beta: float, rung: str | None
+) -> Plan[torch.Tensor]:
+    run, beta = choose(RUNGS, rung, x.device).run, float(beta)
+    if not isinstance(run, Launcher):
+        return partial(_launch_from_python, run)
+    native = run.operator("activation", x.device)
+    return lambda x, *_: native(x, activation, beta)
+
+
+def _launch_from_python(
+    run: Callable[..., None], x: torch.Tensor, activation: int, beta: float, rung: str | None
+) -> torch.Tensor:
+    """binding.cpp's work, for the rung in Triton."""
     y = new_output(x.shape, x)
     if x.numel() > 0:
-        chosen.run(dense(x).view(-1), y.view(-1), x.numel(), activation, beta)
+        run(dense(x), y, x.numel(), activation, float(beta))
     return y

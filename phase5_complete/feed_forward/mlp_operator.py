@@ -1,12 +1,11 @@
 """`mlp` and its rungs: two GEMMs, or one kernel that keeps the hidden layer to itself."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 
+from phase5_complete.feed_forward.extension import EXTENSION
 from phase5_complete.gemm import linear
-from phase5_complete.gemm.layout import as_matrix
 from phase5_complete.gemm.operators import (
     needs_tensor_core_dtype,
     require_features,
@@ -14,17 +13,15 @@ from phase5_complete.gemm.operators import (
 )
 from utils.build.launcher import Launcher
 from utils.cards import HOPPER
-from utils.operators import operator
+from utils.operators import Plan, autocast, planned_operator
 from utils.operators.rungs import Rung, choose
-from utils.operators.tensors import FLOATS, dense, new_output, require_tensors
+from utils.operators.tensors import FLOATS, require_tensors
 
-HERE = Path(__file__).parent
 FUSED_FEATURES = 512
 FUSED_HIDDEN_MULTIPLE = 256
-WMMA_ALIGNMENT = 32  # bytes
 
-WMMA = Launcher(HERE / "mlp_wmma.cu")
-WGMMA = Launcher(HERE / "mlp_wgmma.cu", capability=HOPPER)
+WMMA = EXTENSION.launcher("mlp_wmma.cu")
+WGMMA = EXTENSION.launcher("mlp_wgmma.cu", capability=HOPPER)
 
 Bias = torch.Tensor | None
 Mlp = Callable[[torch.Tensor, torch.Tensor, Bias, torch.Tensor, Bias], torch.Tensor]
@@ -37,17 +34,7 @@ def _two_gemms(
 
 
 def _fused(launcher: Launcher) -> Mlp:
-    def run(
-        x: torch.Tensor, w1: torch.Tensor, b1: Bias, w2: torch.Tensor, b2: Bias
-    ) -> torch.Tensor:
-        rows, out = dense(as_matrix(x)), new_output(x.shape, x)
-        w1, w2 = (w.clone() if w.data_ptr() % WMMA_ALIGNMENT else w for w in map(dense, (w1, w2)))
-        b1, b2 = (None if b is None else dense(b) for b in (b1, b2))
-        if len(rows) > 0:
-            launcher(rows, w1, b1, w2, b2, as_matrix(out), len(rows), len(w1))
-        return out
-
-    return run
+    return lambda x, *layers: launcher.operator("mlp", x.device)(x, *layers)
 
 
 def _needs_fused_shape(x: torch.Tensor, w1: torch.Tensor, w2: torch.Tensor) -> str | None:
@@ -76,10 +63,15 @@ def mlp(
     rung: str | None = None,
 ) -> torch.Tensor:
     """gelu(x w1^T + b1) w2^T + b2 with the tanh GELU, for x [..., in] and weights [out, in]."""
+    return _mlp(x, w1, b1, w2, b2, rung)
+
+
+def _check(
+    x: torch.Tensor, w1: torch.Tensor, b1: Bias, w2: torch.Tensor, b2: Bias, rung: str | None
+) -> None:
     require_tensors(FLOATS, x=x, w1=w1, b1=b1, w2=w2, b2=b2)
     require_linear_layer("w1", w1, "b1", b1, require_features(x))
     require_linear_layer("w2", w2, "b2", b2, w1.shape[0])
-    return _mlp(x, w1, b1, w2, b2, rung)
 
 
 def _fake(
@@ -88,8 +80,9 @@ def _fake(
     return x.new_empty((*x.shape[:-1], w2.shape[0]))
 
 
-@operator("phase5_complete::mlp", _fake)
+@planned_operator("phase5_complete::mlp", _fake, check=_check, autocast=autocast.in_lower_precision)
 def _mlp(
     x: torch.Tensor, w1: torch.Tensor, b1: Bias, w2: torch.Tensor, b2: Bias, rung: str | None
-) -> torch.Tensor:
-    return choose(RUNGS, rung, x.device, x, w1, w2).run(x, w1, b1, w2, b2)
+) -> Plan[torch.Tensor]:
+    run = choose(RUNGS, rung, x.device, x, w1, w2).run
+    return lambda x, w1, b1, w2, b2, _: run(x, w1, b1, w2, b2)

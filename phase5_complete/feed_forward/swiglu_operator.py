@@ -1,33 +1,31 @@
 """`swiglu` and its rungs."""
 
 import contextlib
-import numbers
 from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
+from phase5_complete.feed_forward.extension import EXTENSION
 from phase5_complete.gemm.layout import aligned, as_matrix, padded, padded_if_given, trimmed
 from phase5_complete.gemm.operators import needs_tensor_core_dtype, require_features
 from utils.build.launcher import Launcher
 from utils.cards import HOPPER
 from utils.checking.precision import tf32
-from utils.operators import operator
+from utils.operators import Plan, autocast, planned_operator
 from utils.operators.rungs import Rung, choose
-from utils.operators.tensors import FLOATS, new_output, require_shape, require_tensors
+from utils.operators.tensors import FLOATS, require_number, require_shape, require_tensors
 
-HERE = Path(__file__).parent
 # In the order of swiglu_gate.cu's Tuning. Each includes those before it.
 TUNINGS = ("scalar", "vectors", "fast exp", "read-only", "L2 prefetch")
 BEST_TUNING = "read-only"
 
-NAIVE = Launcher(HERE / "swiglu_naive.cu")
-GATE = Launcher(HERE / "swiglu_gate.cu")
-WMMA = Launcher(HERE / "swiglu_wmma.cu")
-WGMMA = Launcher(HERE / "swiglu_wgmma.cu", capability=HOPPER)
-SPLIT_OPERANDS = Launcher(HERE / "split_operands.cu")
-SPLIT_PRODUCT = Launcher(HERE / "swiglu_split.cu", capability=HOPPER)
+NAIVE = EXTENSION.launcher("swiglu_naive.cu")
+GATE = EXTENSION.launcher("swiglu_gate.cu")
+WMMA = EXTENSION.launcher("swiglu_wmma.cu")
+WGMMA = EXTENSION.launcher("swiglu_wgmma.cu", capability=HOPPER)
+SPLIT_OPERANDS = EXTENSION.launcher("split_operands.cu")
+SPLIT_PRODUCT = EXTENSION.launcher("swiglu_split.cu", capability=HOPPER)
 
 
 class Operands(NamedTuple):
@@ -38,11 +36,6 @@ class Operands(NamedTuple):
     v: torch.Tensor  # [K, H]
     b: torch.Tensor | None  # [H]
     c: torch.Tensor | None  # [H]
-
-    @property
-    def sizes(self) -> tuple[int, int, int]:
-        """M, H and K."""
-        return self.x.shape[0], self.w.shape[1], self.w.shape[0]
 
 
 class SplitOperands(NamedTuple):
@@ -66,31 +59,16 @@ def apply_gate(
     tuning: str = BEST_TUNING,
 ) -> torch.Tensor:
     """swish(gate + b) * (up + c), for dense [M, H] with H a multiple of 8."""
-    out = new_output(gate.shape, gate)
-    GATE(gate, up, b, c, out, beta, *gate.shape, TUNINGS.index(tuning))
-    return out
+    return GATE.operator("apply_gate", gate.device)(gate, up, b, c, beta, TUNINGS.index(tuning))
 
 
 def split_operands(x: torch.Tensor, weights: torch.Tensor) -> SplitOperands:
     """The FP16 parts of dense FP32 matrices whose rows are multiples of 8 long."""
-    m, (k, n) = len(x), weights.shape
-    split = SplitOperands(
-        new_output((m, 2, k), x, torch.float16),
-        new_output((k, 2, n), x, torch.float16),
-        new_output((m,), x, torch.int32),
-        new_output((n,), x, torch.int32),
-    )
-    SPLIT_OPERANDS(x, weights, split, new_output((k,), x, torch.int32), m, n, k)
-    return split
+    return SplitOperands(*SPLIT_OPERANDS.operator("split_operands", x.device)(x, weights))
 
 
 def _fused(launcher: Launcher) -> Swiglu:
-    def run(operands: Operands, beta: float) -> torch.Tensor:
-        out = new_output(operands.sizes[:2], operands.x)
-        launcher(operands, out, beta, operands.sizes)
-        return out
-
-    return run
+    return lambda operands, beta: launcher.operator("swiglu", operands.x.device)(*operands, beta)
 
 
 def _cublas_then_gate(operands: Operands, beta: float) -> torch.Tensor:
@@ -103,9 +81,7 @@ def _cublas_then_gate(operands: Operands, beta: float) -> torch.Tensor:
 def _split_then_multiply(operands: Operands, beta: float) -> torch.Tensor:
     x, w, v, b, c = operands
     split = split_operands(x, torch.cat([w, v], dim=1))
-    out = new_output(operands.sizes[:2], x)
-    SPLIT_PRODUCT(split, b, c, out, beta, operands.sizes)
-    return out
+    return SPLIT_PRODUCT.operator("swiglu_of_parts", x.device)(*split, b, c, beta)
 
 
 def _needs_float32(x: torch.Tensor) -> str | None:
@@ -135,6 +111,18 @@ def swiglu(
 
     The "split_fp16" rung, the default for FP32 on Hopper, turns an infinite input into NaN.
     """
+    return _swiglu(x, w, v, b, c, beta, rung)
+
+
+def _check(
+    x: torch.Tensor,
+    w: torch.Tensor,
+    v: torch.Tensor,
+    b: torch.Tensor | None,
+    c: torch.Tensor | None,
+    beta: float,
+    rung: str | None,
+) -> None:
     require_tensors(FLOATS, x=x, w=w, v=v, b=b, c=c)
     features = require_features(x)
     for name, weight in (("w", w), ("v", v)):
@@ -145,16 +133,16 @@ def swiglu(
     require_shape("v", v, w.shape)
     require_shape("b", b, w.shape[1:])
     require_shape("c", c, w.shape[1:])
-    if not isinstance(beta, numbers.Real):
-        raise TypeError(f"beta must be a number, not {type(beta).__name__}.")
-    return _swiglu(x, w, v, b, c, float(beta), rung)
+    require_number("beta", beta)
 
 
 def _fake(x: torch.Tensor, w: torch.Tensor, *others: object) -> torch.Tensor:
     return x.new_empty((*x.shape[:-1], w.shape[1]))
 
 
-@operator("phase5_complete::swiglu", _fake)
+@planned_operator(
+    "phase5_complete::swiglu", _fake, check=_check, autocast=autocast.in_lower_precision
+)
 def _swiglu(
     x: torch.Tensor,
     w: torch.Tensor,
@@ -163,17 +151,14 @@ def _swiglu(
     c: torch.Tensor | None,
     beta: float,
     rung: str | None,
-) -> torch.Tensor:
-    chosen = choose(RUNGS, rung, x.device, x)
-    rows, shape = as_matrix(x), (*x.shape[:-1], w.shape[1])
-    if len(rows) == 0:
-        return new_output(shape, x)
-    k, h = map(aligned, w.shape)
-    operands = Operands(
-        padded(rows, len(rows), k),
-        padded(w, k, h),
-        padded(v, k, h),
-        padded_if_given(b, h),
-        padded_if_given(c, h),
-    )
-    return trimmed(chosen.run(operands, beta), *shape)
+) -> Plan[torch.Tensor]:
+    run, beta = choose(RUNGS, rung, x.device, x).run, float(beta)
+    m, k, h = x.shape[:-1].numel(), aligned(w.shape[0]), aligned(w.shape[1])
+    shape = (*x.shape[:-1], w.shape[1])
+
+    def plan(x: Any, w: Any, v: Any, b: Any, c: Any, *_: object) -> torch.Tensor:
+        matrices = padded(as_matrix(x), m, k), padded(w, k, h), padded(v, k, h)
+        operands = Operands(*matrices, padded_if_given(b, h), padded_if_given(c, h))
+        return trimmed(run(operands, beta), *shape)
+
+    return plan if m > 0 else _fake

@@ -1,25 +1,31 @@
 """Chooses an attention rung, and lays the tensors out as `problem.cuh` wants them."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 
-from utils.attention import AttentionInputs, require_attention_arguments
-from utils.build.launcher import Launcher
+from utils.attention.arguments import (
+    AttentionInputs,
+    attention_fake,
+    batch_shape,
+    is_plain,
+    plain_options,
+    require_attention_arguments,
+)
+from utils.build.launcher import Extension, Launcher
 from utils.cards import AMPERE, HOPPER, TURING, card_of
-from utils.operators import operator
+from utils.operators import Plan, autocast, planned_operator
 from utils.operators.rungs import Rung, choose
-from utils.operators.tensors import FLOATS, HALVES, VECTOR_BYTES, new_output
+from utils.operators.tensors import FLOATS, HALVES
 
 HERE = Path(__file__).parent
+EXTENSION = Extension(HERE / "binding.cpp")
 FAST_HEAD_DIM = 128
 HEAD_DIM_STEP = 8  # the kernels move rows in pieces of this many values
-MAX_ROW_STRIDE = 2**26  # they step over several rows with an int
-
-Kernel = Callable[[AttentionInputs], torch.Tensor]
 
 
 def attention(
@@ -27,64 +33,84 @@ def attention(
     k: torch.Tensor,
     v: torch.Tensor,
     attn_mask: torch.Tensor | None = None,
-    *,
+    dropout_p: float = 0.0,
     is_causal: bool = False,
+    *,
     scale: float | None = None,
     enable_gqa: bool = False,
     rung: str | None = None,
 ) -> torch.Tensor:
-    """softmax(q k^T * scale + mask) v, as `F.scaled_dot_product_attention`.
+    """softmax(q k^T * scale + mask) v, as `F.scaled_dot_product_attention`, without dropout.
 
-    Takes [B, H, N, D] or [B, N, D] in FP16, BF16 or FP32, with D up to 256. `rung` is "wgmma",
-    "mma", "wmma" or "cuda_cores"; the default is the fastest that takes the input. If `q` is a view
-    of [B, N, H, D] memory, as a packed projection's is, the result is one too.
+    Takes FP16, BF16 or FP32, with D up to 256. `rung` is "wgmma", "mma", "wmma" or "cuda_cores";
+    the default is the fastest that takes the input. If `q` is a view of [B, N, H, D] memory, as a
+    packed projection's is, the result is one too.
     """
-    require_attention_arguments(FLOATS, q, k, v, attn_mask, enable_gqa)
-    return _attention(q, k, v, attn_mask, is_causal, scale, rung)
+    attn_mask, is_causal, scale = plain_options(q, k, attn_mask, dropout_p, is_causal, scale)
+    return _attention(q, k, v, attn_mask, is_causal, scale, rung, enable_gqa)
 
 
-def run_kernel(launcher: Launcher, takes_bias: bool, inputs: AttentionInputs) -> torch.Tensor:
+def scaled_dot_product_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    rung: str | None = None,
+) -> torch.Tensor:
+    """`attention`, under PyTorch's names for the parameters."""
+    options = plain_options(query, key, attn_mask, dropout_p, is_causal, scale)
+    return _attention(query, key, value, *options, rung, enable_gqa)
+
+
+@dataclass(frozen=True)
+class Kernel:
     """Runs a launcher whose argument is `ladder::Attention`."""
-    if 0 in inputs.scores_shape:
-        return _new_result(inputs.q, inputs.output_shape[3]).zero_()
-    q, k, v = map(_with_aligned_rows, (inputs.q, inputs.k, inputs.v))
-    bias = inputs.bias() if takes_bias else None
-    key_mask = None
-    if inputs.mask is not None and not takes_bias:
-        rows = inputs.mask[:, :, 0].expand(-1, -1, k.shape[2]).contiguous()
-        key_mask = rows.expand(*q.shape[:2], -1)
-    out = _new_result(inputs.q, v.shape[3])
-    launcher((q, k, v, out, key_mask, bias, inputs.is_causal, inputs.scale))
-    if v.shape[3] == inputs.v.shape[3]:
-        return out
-    return _new_result(inputs.q, inputs.v.shape[3]).copy_(out[..., : inputs.v.shape[3]])
+
+    launcher: Launcher
+    takes_bias: bool
+
+    def __call__(self, inputs: AttentionInputs) -> torch.Tensor:
+        q, mask, width = inputs.q, inputs.mask, inputs.v.shape[3]
+        if 0 in inputs.scores_shape:
+            return _new_result(q, width).zero_()
+        key_mask, bias = None, inputs.bias() if self.takes_bias else None
+        if mask is not None and not self.takes_bias:
+            key_mask = mask[:, :, :1].expand(-1, -1, -1, inputs.k.shape[2]).contiguous()
+        operands = *map(_padded, (q, inputs.k, inputs.v)), key_mask, bias
+        native = self.launcher.operator("attention", q.device)
+        out = native(*operands, inputs.is_causal, inputs.scale, _heads_are_inner(q))
+        return out if out.shape[3] == width else _new_result(q, width).copy_(out[..., :width])
+
+    def takes_as_given(self, q: Any, k: Any, v: Any, mask: torch.Tensor | None) -> bool:
+        """Whether the native operator needs no help with these arguments."""
+        if not is_plain(q, k, v) or 0 in (*q.shape, *k.shape):
+            return False
+        if q.shape[3] % HEAD_DIM_STEP or v.shape[3] % HEAD_DIM_STEP:
+            return False
+        return mask is None or (
+            not self.takes_bias and mask.shape[3:] == k.shape[2:3] and mask.stride(3) == 1
+        )
 
 
 def _new_result(q: torch.Tensor, width: int) -> torch.Tensor:
     batches, heads, queries, _ = q.shape
     if _heads_are_inner(q):
-        return new_output((batches, queries, heads, width), q).transpose(1, 2)
-    return new_output((batches, heads, queries, width), q)
+        return q.new_empty((batches, queries, heads, width)).transpose(1, 2)
+    return q.new_empty((batches, heads, queries, width))
 
 
 def _heads_are_inner(q: torch.Tensor) -> bool:
-    return q.dim() == 4 and q.shape[1] > 1 and q.shape[2] > 1 and 0 < q.stride(1) < q.stride(2)
+    return q.shape[1] > 1 and q.shape[2] > 1 and 0 < q.stride(1) < q.stride(2)
 
 
-def _with_aligned_rows(x: torch.Tensor) -> torch.Tensor:
-    """`x` itself if a kernel can read its rows in 16-byte pieces, else a copy padded with zeros."""
-    if missing := -x.shape[3] % HEAD_DIM_STEP:
-        return F.pad(x, (0, missing)).contiguous()
-    strides = [stride for size, stride in zip(x.shape[:3], x.stride(), strict=False) if size > 1]
-    aligned = all(stride > 0 and stride % HEAD_DIM_STEP == 0 for stride in strides)
-    if (
-        aligned
-        and x.stride(3) == 1
-        and x.stride(2) < MAX_ROW_STRIDE
-        and x.data_ptr() % VECTOR_BYTES == 0
-    ):
-        return x
-    return x.clone(memory_format=torch.contiguous_format)
+def _padded(x: torch.Tensor) -> torch.Tensor:
+    missing = -x.shape[3] % HEAD_DIM_STEP
+    return F.pad(x, (0, missing)) if missing else x
 
 
 def _beyond_tensor_cores(inputs: AttentionInputs) -> str | None:
@@ -111,8 +137,8 @@ def _beyond_fast_path(inputs: AttentionInputs) -> str | None:
 def _rung(
     name: str, capability: int, takes_bias: bool, refuses: Callable[..., str | None]
 ) -> Rung[Kernel]:
-    launcher = Launcher(HERE / f"{name}.cu", f"attention_{name}", capability=capability)
-    return Rung(name, partial(run_kernel, launcher, takes_bias), (launcher,), refuses)
+    launcher = EXTENSION.launcher(f"{name}.cu", f"attention_{name}", capability=capability)
+    return Rung(name, Kernel(launcher, takes_bias), (launcher,), refuses)
 
 
 RUNGS = (
@@ -123,13 +149,22 @@ RUNGS = (
 )
 
 
+def _check(q: Any, k: Any, v: Any, attn_mask: Any, *options: Any) -> None:
+    require_attention_arguments(FLOATS, q, k, v, attn_mask, enable_gqa=options[-1])
+
+
+def _follows_q(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> bool:
+    """Whether the result takes q's layout. If not, it is contiguous."""
+    return q.dim() == 4 and q.shape[:2] == batch_shape(q, k, v)
+
+
 def _fake(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *options: object) -> torch.Tensor:
-    if _heads_are_inner(q):
-        return q.new_empty((q.shape[0], q.shape[2], q.shape[1], v.shape[3])).transpose(1, 2)
-    return q.new_empty((*q.shape[:-1], v.shape[-1]))
+    return _new_result(q, v.shape[-1]) if _follows_q(q, k, v) else attention_fake(q, k, v)
 
 
-@operator("phase5_complete::attention", _fake)
+@planned_operator(
+    "phase5_complete::attention", _fake, check=_check, autocast=autocast.in_lower_precision
+)
 def _attention(
     q: torch.Tensor,
     k: torch.Tensor,
@@ -138,7 +173,18 @@ def _attention(
     is_causal: bool,
     scale: float | None,
     rung: str | None,
-) -> torch.Tensor:
+    enable_gqa: bool = True,
+) -> Plan[torch.Tensor]:
     inputs = AttentionInputs.of(q, k, v, attn_mask, is_causal, scale)
-    out = choose(RUNGS, rung, q.device, inputs).run(inputs)
-    return out if q.dim() == 4 else out.squeeze(1)
+    kernel, factor = choose(RUNGS, rung, q.device, inputs).run, inputs.scale
+    if isinstance(kernel, Kernel) and kernel.takes_as_given(q, k, v, attn_mask):
+        native, inner = kernel.launcher.operator("attention", q.device), _heads_are_inner(q)
+        return lambda q, k, v, mask, *_: native(q, k, v, mask, None, is_causal, factor, inner)
+
+    follows_q, shape = _follows_q(q, k, v), (*batch_shape(q, k, v), q.shape[-2], v.shape[-1])
+
+    def plan(q: Any, k: Any, v: Any, mask: Any, *_: object) -> torch.Tensor:
+        out = kernel(AttentionInputs.of(q, k, v, mask, is_causal, factor))
+        return out if follows_q else out.contiguous().view(shape)
+
+    return plan

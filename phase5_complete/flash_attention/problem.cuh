@@ -37,7 +37,9 @@ struct Attention {
   __device__ float score(float product, int batch, int head, int query, int key) const {
     if (key >= key_limit(query)) return -INFINITY;
     const float scaled = __fmul_rn(product, scale);
-    return bias.data && query < queries() ? scaled + *bias.at(batch, head, query, key) : scaled;
+    if (!bias.data || query >= queries()) return scaled;
+    const float added = *bias.at(batch, head, query, key);
+    return added == -INFINITY ? added : scaled + added;  // a hidden key may hold NaN
   }
 };
 

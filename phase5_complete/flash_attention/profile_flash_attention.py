@@ -14,10 +14,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import phase1_baseline
 import phase4_fused
-from phase5_complete.flash_attention.operators import HERE, RUNGS, attention, run_kernel
+from phase5_complete.flash_attention.operators import EXTENSION, RUNGS, Kernel, attention
 from utils.attention import AttentionInputs
 from utils.attention.benchmark import working
-from utils.build.launcher import Launcher
 from utils.cards import AMPERE, HOPPER, card_of
 from utils.checking import compare, expected
 from utils.results.records import Record, Section, Target, geometric_mean, speedups
@@ -56,7 +55,7 @@ ABLATION_SHAPES = (HEADLINE_SHAPES[0], HEADLINE_SHAPES[1], HEADLINE_SHAPES[4])
 
 # Each adds its technique to the one before.
 ABLATIONS = {
-    title: Launcher(HERE / "wgmma_ablations.cu", name, capability=HOPPER)
+    title: EXTENSION.launcher("wgmma_ablations.cu", name, capability=HOPPER)
     for title, name in (
         ("wgmma, TMA and a producer", "producer_and_consumers"),
         ("+ ping-pong", "ping_pong"),
@@ -192,9 +191,7 @@ def _ablations(section: Section, device: torch.device) -> None:
     for shape in ABLATION_SHAPES:
         case = Case(shape, device)
         inputs = AttentionInputs.of(case.q, case.k, case.v, None, shape.causal, None)
-        ours = {
-            title: partial(run_kernel, step, False, inputs) for title, step in ABLATIONS.items()
-        }
+        ours = {title: partial(Kernel(step, False), inputs) for title, step in ABLATIONS.items()}
         section.records += case.measure("Hopper attention, technique by technique", ours, {})
 
 

@@ -6,11 +6,12 @@ import torch
 from hypothesis import strategies as st
 
 import phase1_baseline
-from phase5_complete.flash_attention import RUNGS, attention
+from phase5_complete.flash_attention import RUNGS, attention, scaled_dot_product_attention
 from utils import emulator
 from utils.attention import AttentionInputs
 from utils.attention.testing.cases import Case
 from utils.attention.testing.common import AttentionContract
+from utils.attention.testing.sdpa import SdpaContract
 from utils.cards import AMPERE, CARDS, acting_as, card_of
 from utils.checking import check
 from utils.operators.rungs import choose
@@ -230,6 +231,35 @@ def test_is_a_forward_only_torch_operator(device):
         )
     contracts.check_traces_whole(attention, q, k, v)
     contracts.check_refuses_backward(attention, q, k, v)
+
+
+class TestAsSdpa(SdpaContract):
+    attention = staticmethod(attention)
+    registered = torch.ops.phase5_complete.attention
+    dtype = torch.float16
+
+    def test_under_pytorchs_names(self, device):
+        query, key, value = randn(device, 3, 1, 2, 5, 8)
+        arguments = dict(query=query, key=key, value=value, attn_mask=None, dropout_p=0.0)
+        options = dict(is_causal=True, scale=0.3, enable_gqa=False)
+        result = scaled_dot_product_attention(**arguments, **options)
+        assert torch.equal(result, attention(query, key, value, **options))
+
+    def test_dropout_is_refused(self):
+        with pytest.raises(NotImplementedError, match=r"dropout_p is 0\.1"):
+            attention(*torch.zeros(3, 1, 1, 2, 8), None, 0.1)
+
+
+@pytest.mark.parametrize("rung", FAST_RUNGS)
+@pytest.mark.parametrize("shape", [(1, 1, 1, 9), (2, 1, 1, 9), (1, 3, 1, 9), (2, 3, 1, 1), (9,)])
+@pytest.mark.parametrize("layout", ["dense", "expanded", "strided"])
+def test_every_form_of_a_key_mask(rung, shape, layout, device):
+    skip_unless_it_runs(rung, device)
+    q, k, v = (randn(device, 2, 3, rows, 16) for rows in (4, 9, 9))
+    wide = (torch.rand(*shape, 2) < 0.7).to(device)
+    mask = wide[..., 0] if layout == "strided" else wide[..., 0].contiguous()
+    mask = mask.expand(2, 3, 4, 9) if layout == "expanded" else mask
+    check(partial(attention, rung=rung), reference, q, k, v, mask, reduction=25)
 
 
 def chosen_rung(dtype, head_dim=64, mask=None):

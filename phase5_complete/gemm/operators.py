@@ -2,27 +2,32 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from phase5_complete.gemm import tiles
 from phase5_complete.gemm.layout import aligned, as_matrix, padded, padded_if_given, trimmed
-from utils.build.launcher import Launcher
+from utils.build.launcher import Extension, Launcher
 from utils.cards import AMPERE, HOPPER, card_of
-from utils.operators import operator
+from utils.operators import Plan, autocast, planned_operator
 from utils.operators.rungs import Rung, choose
-from utils.operators.tensors import FLOATS, HALVES, new_output, require_shape, require_tensors
+from utils.operators.tensors import FLOATS, HALVES, require_shape, require_tensors
 
 HERE = Path(__file__).parent
+EXTENSION = Extension(HERE / "binding.cpp")
 ACTIVATIONS = (None, "gelu", "gelu_tanh", "swish")  # in the order of activate.cuh's Activation
 
-CUDA_CORES = Launcher(HERE / "gemm_cuda_cores.cu")
-WMMA = Launcher(HERE / "gemm_wmma.cu")
-WGMMA = Launcher(HERE / "gemm_wgmma.cu", capability=HOPPER)
-SPLIT_K = Launcher(HERE / "gemm_split_k.cu", capability=HOPPER)
+CUDA_CORES = EXTENSION.launcher("gemm_cuda_cores.cu")
+WMMA = EXTENSION.launcher("gemm_wmma.cu")
+WGMMA = EXTENSION.launcher("gemm_wgmma.cu", capability=HOPPER)
+SPLIT_K = EXTENSION.launcher("gemm_split_k.cu", capability=HOPPER)
 
-Epilogue = tuple[torch.Tensor | None, torch.Tensor | None, int]  # bias, residual, activation
-Gemm = Callable[[torch.Tensor, torch.Tensor, torch.Tensor, Epilogue, int, int, int], None]
+# For the launchers that take a tile: which, given M, N, K and the multiprocessors.
+_TILE_FOR: dict[Launcher, Callable[[int, int, int, int], tuple[int, ...]]] = {
+    SPLIT_K: tiles.split_tile,
+    WGMMA: tiles.persistent_tile,
+}
 
 
 def needs_tensor_core_dtype(x: torch.Tensor, *others: object) -> str | None:
@@ -34,34 +39,16 @@ def needs_tensor_core_dtype(x: torch.Tensor, *others: object) -> str | None:
     return None
 
 
-def _with_tile(
-    launcher: Launcher, tile_for: Callable[[int, int, int, int], tuple[int, ...]]
-) -> Gemm:
-    def run(
-        x: torch.Tensor,
-        weight: torch.Tensor,
-        out: torch.Tensor,
-        epilogue: Epilogue,
-        m: int,
-        n: int,
-        k: int,
-    ) -> None:
-        tile = tile_for(m, n, k, card_of(x.device).multiprocessors)
-        launcher(x, weight, out, epilogue, m, n, k, tile)
-
-    return run
-
-
-RUNGS: tuple[Rung[Gemm], ...] = (
-    Rung("split_k", _with_tile(SPLIT_K, tiles.split_tile), (SPLIT_K,), needs_tensor_core_dtype),
-    Rung("wgmma", _with_tile(WGMMA, tiles.persistent_tile), (WGMMA,), needs_tensor_core_dtype),
+RUNGS: tuple[Rung[Launcher], ...] = (
+    Rung("split_k", SPLIT_K, (SPLIT_K,), needs_tensor_core_dtype),
+    Rung("wgmma", WGMMA, (WGMMA,), needs_tensor_core_dtype),
     Rung("wmma", WMMA, (WMMA,), needs_tensor_core_dtype),
     Rung("cuda_cores", CUDA_CORES, (CUDA_CORES,)),
 )
 _UNSPLIT_RUNGS = tuple(rung for rung in RUNGS if rung.name != "split_k")
 
 
-def rung_for(x: torch.Tensor, weight: torch.Tensor, name: str | None = None) -> Rung[Gemm]:
+def rung_for(x: torch.Tensor, weight: torch.Tensor, name: str | None = None) -> Rung[Launcher]:
     """The rung that `linear(x, weight, rung=name)` runs."""
     n, k = weight.shape
     split = tiles.should_split(x.shape[:-1].numel(), n, k, card_of(x.device).multiprocessors)
@@ -99,19 +86,40 @@ def linear(
     Sums are FP32 in every dtype. Any sizes work; an `in` or `out` that is no multiple of 8 costs a
     padded copy of the operands.
     """
-    require_tensors(FLOATS, x=x, weight=weight, bias=bias, residual=residual)
-    require_linear_layer("weight", weight, "bias", bias, require_features(x))
-    require_shape("residual", residual, (*x.shape[:-1], weight.shape[0]))
     if activation not in ACTIVATIONS:
         raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, not {activation!r}.")
     return _linear(x, weight, bias, residual, ACTIVATIONS.index(activation), rung)
+
+
+def _check(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None,
+    residual: torch.Tensor | None,
+    *options: object,
+) -> None:
+    require_tensors(FLOATS, x=x, weight=weight, bias=bias, residual=residual)
+    require_linear_layer("weight", weight, "bias", bias, require_features(x))
+    require_shape("residual", residual, (*x.shape[:-1], weight.shape[0]))
 
 
 def _fake(x: torch.Tensor, weight: torch.Tensor, *others: object) -> torch.Tensor:
     return x.new_empty((*x.shape[:-1], weight.shape[0]))
 
 
-@operator("phase5_complete::linear", _fake)
+def _autocast(
+    run: Callable[..., torch.Tensor], dtype: torch.dtype, *arguments: Any
+) -> torch.Tensor:
+    """Only the product is lowered. A residual of another dtype keeps it, and widens the sum."""
+    x, weight, bias, residual, *options = arguments
+    if not isinstance(residual, torch.Tensor) or residual.dtype == dtype:
+        return autocast.in_lower_precision(run, dtype, *arguments)
+    product = autocast.in_lower_precision(run, dtype, x, weight, bias, None, *options)
+    require_shape("residual", residual, product.shape)
+    return product + residual
+
+
+@planned_operator("phase5_complete::linear", _fake, check=_check, autocast=_autocast)
 def _linear(
     x: torch.Tensor,
     weight: torch.Tensor,
@@ -119,13 +127,19 @@ def _linear(
     residual: torch.Tensor | None,
     activation: int,
     rung: str | None,
-) -> torch.Tensor:
-    chosen = rung_for(x, weight, rung)
-    rows = as_matrix(x)
-    m, n, k = len(rows), aligned(weight.shape[0]), aligned(weight.shape[1])
-    out = new_output((m, n), x)
-    if m > 0:
+) -> Plan[torch.Tensor]:
+    launcher = rung_for(x, weight, rung).run
+    m, n, k = x.shape[:-1].numel(), aligned(weight.shape[0]), aligned(weight.shape[1])
+    tile_for = _TILE_FOR.get(launcher)
+    tile = list(tile_for(m, n, k, card_of(x.device).multiprocessors)) if tile_for else []
+    native = launcher.operator("linear", x.device)
+
+    def as_given(x: Any, weight: Any, bias: Any, residual: Any, *_: object) -> torch.Tensor:
+        return native(x, weight, bias, residual, activation, tile)
+
+    def with_padding(x: Any, weight: Any, bias: Any, residual: Any, *_: object) -> torch.Tensor:
         residual = None if residual is None else padded(as_matrix(residual), m, n)
-        epilogue = (padded_if_given(bias, n), residual, activation)
-        chosen.run(padded(rows, m, k), padded(weight, n, k), out, epilogue, m, n, k)
-    return trimmed(out, *x.shape[:-1], weight.shape[0])
+        operands = padded(as_matrix(x), m, k), padded(weight, n, k), padded_if_given(bias, n)
+        return trimmed(as_given(*operands, residual), *x.shape[:-1], weight.shape[0])
+
+    return as_given if weight.shape == (n, k) else with_padding

@@ -1,26 +1,36 @@
 """LayerNorm over the last dimension, with a residual before it or a GELU after it."""
 
-import numbers
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from phase5_complete.activations.operators import Activation
-from utils.build.launcher import Launcher
-from utils.operators import operator
+from phase5_complete.activations.operators import Activation, gelu_kind
+from utils.build.launcher import Extension, Launcher
+from utils.operators import Plan, autocast, planned_operator
 from utils.operators.rungs import Rung, choose, triton_rung
-from utils.operators.tensors import FLOATS, dense, new_output, require_shape, require_tensors
+from utils.operators.tensors import (
+    FLOATS,
+    dense,
+    new_output,
+    require_number,
+    require_shape,
+    require_tensors,
+)
 
 HERE = Path(__file__).parent
+EXTENSION = Extension(HERE / "binding.cpp")
 
 WARP_WIDTHS = (512, 768, 1024)
 MAX_BLOCK_WIDTH = 16384
 MAX_BLOCKS = 2**31 - 1
+_NO_ACTIVATION = Activation.NONE.value
 
-_WARP_PER_ROW = Launcher(HERE / "warp_per_row.cu")
-_BLOCK_PER_ROW = Launcher(HERE / "block_per_row.cu")
-_THREE_PASSES = Launcher(HERE / "three_passes.cu")
+_WARP_PER_ROW = EXTENSION.launcher("warp_per_row.cu")
+_BLOCK_PER_ROW = EXTENSION.launcher("block_per_row.cu")
+_THREE_PASSES = EXTENSION.launcher("three_passes.cu")
 
 
 def _warp_refuses(x: torch.Tensor) -> str | None:
@@ -37,7 +47,7 @@ RUNGS: tuple[Rung[Callable[..., None]], ...] = (
     Rung("warp_per_row", _WARP_PER_ROW, (_WARP_PER_ROW,), _warp_refuses),
     Rung("block_per_row", _BLOCK_PER_ROW, (_BLOCK_PER_ROW,), _block_refuses),
     Rung("three_passes", _THREE_PASSES, (_THREE_PASSES,)),
-    triton_rung("phase5_complete.norms.triton_twin", _block_refuses),
+    triton_rung("phase5_complete.norms.in_triton", _block_refuses),
 )
 
 
@@ -51,8 +61,7 @@ def layer_norm(
     rung: str | None = None,
 ) -> torch.Tensor:
     """Brings each row of x (or x + residual) to mean 0 and variance 1, then scales and shifts."""
-    _require_arguments(x, weight, bias, eps, residual)
-    return _layer_norm(x, weight, bias, float(eps), residual, Activation.NONE.value, rung)
+    return _layer_norm(x, weight, bias, eps, residual, _NO_ACTIVATION, rung)
 
 
 def layer_norm_gelu(
@@ -65,11 +74,40 @@ def layer_norm_gelu(
     rung: str | None = None,
 ) -> torch.Tensor:
     """gelu(layer_norm(x)) in one kernel, so that the normalised rows never reach memory."""
-    _require_arguments(x, weight, bias, eps, None)
-    return _layer_norm(x, weight, bias, float(eps), None, Activation.gelu(approximate).value, rung)
+    return _layer_norm(x, weight, bias, eps, None, gelu_kind(approximate), rung)
 
 
-@operator("phase5_complete::layer_norm")
+def _check(
+    x: torch.Tensor,
+    weight: torch.Tensor | None,
+    bias: torch.Tensor | None,
+    eps: float,
+    residual: torch.Tensor | None,
+    *options: object,
+) -> None:
+    require_tensors(FLOATS, x=x, weight=weight, bias=bias, residual=residual)
+    if x.dim() == 0:
+        raise ValueError("x must have at least one dimension to normalise over.")
+    require_shape("weight", weight, x.shape[-1:])
+    require_shape("bias", bias, x.shape[-1:])
+    require_shape("residual", residual, x.shape)
+    require_number("eps", eps)
+    if not eps >= 0:
+        raise ValueError(f"eps must be zero or more, not {eps}.")
+
+
+def _autocast(
+    run: Callable[..., torch.Tensor], dtype: torch.dtype, *arguments: Any
+) -> torch.Tensor:
+    """PyTorch normalises in FP32. On a GPU it returns that, and on the CPU the input's dtype."""
+    x, residual = arguments[0], arguments[4]
+    y = autocast.in_float32(run, dtype, *arguments)
+    if y.is_cuda:
+        return y
+    return y.to(x.dtype if residual is None else torch.promote_types(x.dtype, residual.dtype))
+
+
+@planned_operator("phase5_complete::layer_norm", check=_check, autocast=_autocast)
 def _layer_norm(
     x: torch.Tensor,
     weight: torch.Tensor | None,
@@ -78,41 +116,33 @@ def _layer_norm(
     residual: torch.Tensor | None,
     activation: int,
     rung: str | None,
-) -> torch.Tensor:
-    chosen = choose(RUNGS, rung, x.device, x)
-    y = new_output(x.shape, x)
-    if x.numel() == 0:
-        return y
-    width = x.shape[-1]
-    rows = (
-        dense(x).view(-1, width),
-        None if residual is None else dense(residual).view(-1, width),
-        x.new_ones(width) if weight is None else dense(weight),
-        x.new_zeros(width) if bias is None else dense(bias),
-        y.view(-1, width),
-        x.numel() // width,
-        width,
-        eps,
-        activation,
-    )
-    chosen.run(rows)
-    return y
+) -> Plan[torch.Tensor]:
+    run, width, eps = choose(RUNGS, rung, x.device, x).run, x.shape[-1], float(eps)
+    if isinstance(run, Launcher):
+        native = run.operator("layer_norm", x.device)
+    else:
+        native = partial(_launch_from_python, run)
+
+    def plan(x: torch.Tensor, weight: Any, bias: Any, _: float, residual: Any, *__: object) -> Any:
+        weight = x.new_ones(width) if weight is None else weight
+        bias = x.new_zeros(width) if bias is None else bias
+        return native(x, residual, weight, bias, eps, activation)
+
+    return plan
 
 
-def _require_arguments(
+def _launch_from_python(
+    run: Callable[..., None],
     x: torch.Tensor,
-    weight: torch.Tensor | None,
-    bias: torch.Tensor | None,
-    eps: float,
     residual: torch.Tensor | None,
-) -> None:
-    require_tensors(FLOATS, x=x, weight=weight, bias=bias, residual=residual)
-    if x.dim() == 0:
-        raise ValueError("x must have at least one dimension to normalise over.")
-    require_shape("weight", weight, x.shape[-1:])
-    require_shape("bias", bias, x.shape[-1:])
-    require_shape("residual", residual, x.shape)
-    if not isinstance(eps, numbers.Real):
-        raise TypeError(f"eps must be a number, not {type(eps).__name__}.")
-    if not eps >= 0:
-        raise ValueError(f"eps must be zero or more, not {eps}.")
+    weight: torch.Tensor,
+    bias: torch.Tensor,
+    eps: float,
+    activation: int,
+) -> torch.Tensor:
+    """binding.cpp's work, for the rung in Triton."""
+    y, width = new_output(x.shape, x), x.shape[-1]
+    if x.numel() > 0:
+        inputs = (None if each is None else dense(each) for each in (x, residual, weight, bias))
+        run((*inputs, y, x.numel() // width, width, eps, activation))
+    return y

@@ -4,6 +4,7 @@ from utils.attention.arguments import (
     MAX_HEAD_DIM,
     AttentionInputs,
     attention_fake,
+    plain_options,
     require_attention_arguments,
     require_mask,
 )
@@ -12,6 +13,7 @@ __all__ = [
     "MAX_HEAD_DIM",
     "AttentionInputs",
     "attention_fake",
+    "plain_options",
     "require_attention_arguments",
     "require_mask",
 ]

@@ -6,14 +6,21 @@ only the dense matrices of `ladder/attention.cuh`.
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
-from utils.attention import AttentionInputs
-from utils.build.arguments import Argument
+from utils.attention.arguments import (
+    AttentionInputs,
+    attention_fake,
+    batch_shape,
+    require_attention_arguments,
+    with_heads,
+)
 from utils.build.launcher import Launcher
+from utils.operators import Plan, autocast, planned_operator
 from utils.operators.rungs import Rung, choose
 from utils.operators.tensors import dense, new_output
 
@@ -30,21 +37,26 @@ class Piece:
     heads: slice
     queries: slice
 
-    def by_query(self, tensor: torch.Tensor) -> Argument:
-        """This piece of a tensor with a row for each query, as `ladder::Matrices`."""
-        return _matrices(tensor[self.batches, self.heads, self.queries])
+    def by_query(self, tensor: torch.Tensor) -> torch.Tensor:
+        """This piece of a tensor with a row for each query."""
+        return tensor if self is WHOLE else tensor[self.batches, self.heads, self.queries]
 
-    def by_key(self, tensor: torch.Tensor) -> Argument:
-        return _matrices(tensor[self.batches, self.heads])
+    def by_key(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor if self is WHOLE else tensor[self.batches, self.heads]
 
-    def mask(self, bias: torch.Tensor | None, is_causal: bool) -> Argument:
-        """As `ladder::Mask`."""
-        part = None if bias is None else bias[self.batches, self.heads, self.queries]
-        return part, is_causal, self.queries.start
+    def mask(
+        self, bias: torch.Tensor | None, is_causal: bool
+    ) -> tuple[torch.Tensor | None, bool, int]:
+        """The fields of `ladder::Mask`."""
+        return None if bias is None else self.by_query(bias), is_causal, self.queries.start
 
 
-def pieces(batch: int, heads: int, queries: int) -> Iterator[Piece]:
-    """Nearly always there is just one."""
+WHOLE = Piece(slice(None), slice(None), slice(0, None))
+
+
+def pieces(batch: int, heads: int, queries: int) -> Iterable[Piece]:
+    if 0 < batch * heads <= GRID_LIMIT and 0 < queries <= GRID_LIMIT:
+        return [WHOLE]
     head_step = GRID_LIMIT if queries <= GRID_LIMIT else 1
     batch_step = max(head_step // max(heads, 1), 1)
     cuts = _cut(batch, batch_step), _cut(heads, head_step), _cut(queries, GRID_LIMIT)
@@ -69,11 +81,12 @@ class ThreeKernels:
         """scale * q k^T with the mask applied, as [B, H, Nq, Nk]."""
         q, k, bias = dense(inputs.q), dense(inputs.k), inputs.bias()
         scores = new_output(inputs.scores_shape, q)
+        native = self.scores_launcher.operator("scores", q.device)
         for piece in pieces(*q.shape[:3]):
-            self.scores_launcher(
+            native(
                 piece.by_query(q),
                 piece.by_key(k),
-                piece.mask(bias, inputs.is_causal),
+                *piece.mask(bias, inputs.is_causal),
                 inputs.scale,
                 piece.by_query(scores),
             )
@@ -82,16 +95,18 @@ class ThreeKernels:
     def softmax(self, scores: torch.Tensor) -> torch.Tensor:
         """The softmax of each row of [B, H, Nq, Nk], and zeros for a row that is all -inf."""
         scores, weights = dense(scores), new_output(scores.shape, scores)
+        native = self.softmax_launcher.operator("softmax", scores.device)
         for piece in pieces(*scores.shape[:3]):
-            self.softmax_launcher(piece.by_query(scores), piece.by_query(weights))
+            native(piece.by_query(scores), piece.by_query(weights))
         return weights
 
     def values(self, weights: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
         """[B, H, Nq, Nk] times [B, H, Nk, Dv]."""
         weights, v = dense(weights), dense(v)
         out = new_output((*weights.shape[:3], v.shape[3]), v)
+        native = self.values_launcher.operator("values", v.device)
         for piece in pieces(*weights.shape[:3]):
-            self.values_launcher(piece.by_query(weights), piece.by_key(v), piece.by_query(out))
+            native(piece.by_query(weights), piece.by_key(v), piece.by_query(out))
         return out
 
 
@@ -99,12 +114,13 @@ def run_fused(launcher: Launcher, inputs: AttentionInputs) -> torch.Tensor:
     """Attention by a launcher that takes q, k, v, mask, scale and out."""
     q, k, v, bias = dense(inputs.q), dense(inputs.k), dense(inputs.v), inputs.bias()
     out = new_output(inputs.output_shape, q)
+    native = launcher.operator("attention", q.device)
     for piece in pieces(*q.shape[:3]):
-        launcher(
+        native(
             piece.by_query(q),
             piece.by_key(k),
             piece.by_key(v),
-            piece.mask(bias, inputs.is_causal),
+            *piece.mask(bias, inputs.is_causal),
             inputs.scale,
             piece.by_query(out),
         )
@@ -125,29 +141,51 @@ def run_padded(attend: Attend, inputs: AttentionInputs, head_dim: int) -> torch.
     return out[..., :value_dim].clone(memory_format=torch.contiguous_format)
 
 
-def run_rung(
-    rungs: Sequence[Rung[Attend]],
-    name: str | None,
-    q: torch.Tensor,
-    k: torch.Tensor,
-    v: torch.Tensor,
-    mask: torch.Tensor | None,
-    is_causal: bool,
-    scale: float | None,
+def attention_operator(name: str, rungs: Sequence[Rung[Attend]]) -> Callable[..., torch.Tensor]:
+    """The operator behind a phase's `attention`."""
+
+    @planned_operator(name, attention_fake, check=_check, autocast=_autocast)
+    def attention(
+        q: torch.Tensor,
+        k: torch.Tensor,
+        v: torch.Tensor,
+        attn_mask: torch.Tensor | None,
+        is_causal: bool,
+        scale: float | None,
+        rung: str | None,
+        enable_gqa: bool = True,
+    ) -> Plan[torch.Tensor]:
+        inputs = AttentionInputs.of(q, k, v, attn_mask, is_causal, scale)
+        chosen = choose(rungs, rung, q.device, inputs)
+        shape = (*batch_shape(q, k, v), q.shape[-2], v.shape[-1])
+        if 0 in inputs.scores_shape:
+            return lambda q, *_: q.new_zeros(shape)
+        chosen.load(q.device)
+
+        def plan(q: Any, k: Any, v: Any, attn_mask: Any, *_: object) -> torch.Tensor:
+            inputs = AttentionInputs.of(q, k, v, attn_mask, is_causal, scale)
+            if (heads := inputs.q.shape[1]) != inputs.k.shape[1]:
+                k, v = with_heads(inputs.k, heads), with_heads(inputs.v, heads)
+                inputs = dataclasses.replace(inputs, k=k, v=v)
+            out = chosen.run(inputs)
+            return out if out.shape == shape else out.view(shape)
+
+        return plan
+
+    return attention
+
+
+def _check(q: Any, k: Any, v: Any, attn_mask: Any, *options: Any) -> None:
+    require_attention_arguments([torch.float32], q, k, v, attn_mask, enable_gqa=options[-1])
+
+
+def _autocast(
+    run: Callable[..., torch.Tensor], dtype: torch.dtype, *arguments: Any
 ) -> torch.Tensor:
-    """The body of a phase's `attention`, for arguments that have been checked."""
-    inputs = AttentionInputs.of(q, k, v, mask, is_causal, scale)
-    rung = choose(rungs, name, q.device, inputs)
-    shape = (*q.shape[:-1], v.shape[-1])
-    if 0 in inputs.scores_shape:
-        return q.new_zeros(shape)
-    return rung.run(inputs).view(shape)
+    """SDPA's inputs and result are lowered. Between the two, these kernels know only FP32."""
+    lowered = (autocast.cast(value, dtype) for value in arguments)
+    return autocast.in_float32(run, dtype, *lowered).to(dtype)
 
 
 def _cut(count: int, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, count, step)]
-
-
-def _matrices(tensor: torch.Tensor) -> Argument:
-    batch, heads, rows, columns = tensor.shape
-    return tensor, batch * heads, rows, columns

@@ -1,13 +1,17 @@
 """A build cache keyed by content, so that a binary can never be older than its source."""
 
+import contextlib
 import functools
 import hashlib
 import os
 import re
+import secrets
+import shutil
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,6 +19,7 @@ from filelock import FileLock
 from utils.build.errors import BuildError, ToolchainError
 
 CUDA_HEADERS = Path(__file__).resolve().parents[1] / "cuda"
+CHECKSUM = "sha256.txt"
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"\n]+)[>"]', re.MULTILINE)
 
@@ -74,34 +79,75 @@ def cached_build(
 ) -> Path:
     """The file that `compile(path)` writes from these inputs and settings, built at most once.
 
-    The lock is the operating system's, so it dies with a killed build. The result gets its name
-    only when it is whole, so a failed build leaves nothing that a later load could mistake for it.
+    Each key has a folder, and each build a file name of its own, so a process that has loaded one
+    build can load the next. The lock is the operating system's, so it dies with a killed build.
     """
-    folder = cache_dir() / "builds"
-    stem = re.sub(r"\W+", "_", label)
     while True:
-        key = _content_key(inputs, settings)
-        target = folder / f"{stem}-{key}{suffix}"
-        if target.exists():
-            return target
-        _make_folder(folder)
-        with FileLock(f"{target}.lock"):
-            if target.exists():
-                return target
-            for left_by_a_killed_build in folder.glob(f"{stem}-{key}.*.partial*"):
-                left_by_a_killed_build.unlink(missing_ok=True)
-            partial = folder / f"{stem}-{key}.{os.getpid()}.partial{suffix}"
-            print(f"Building {label} ...", end="", file=sys.stderr, flush=True)
-            started, outcome = time.perf_counter(), "failed"
-            try:
-                compile(partial)
-                outcome = f"{time.perf_counter() - started:.1f} s"
-                # A file saved during the build would store new code under the old key.
-                if _content_key(inputs, settings) == key:
-                    return partial.replace(target)
-            finally:
-                partial.unlink(missing_ok=True)
-                print(f" {outcome}", file=sys.stderr, flush=True)
+        folder = _folder_of(label, inputs, settings)
+        if built := _whole_build_in(folder):
+            return built
+        _make_folder(folder.parent)
+        with FileLock(f"{folder}.lock"):
+            if built := _whole_build_in(folder):
+                return built
+            shutil.rmtree(folder, ignore_errors=True)
+            _make_folder(folder)
+            built = folder / f"{_identifier(label)}_{secrets.token_hex(4)}{suffix}"
+            with _announced(label):
+                compile(built)
+            # A file saved during the build would store new code under the old key.
+            if _folder_of(label, inputs, settings) == folder:
+                (folder / CHECKSUM).write_text(_checksum_line(built))
+                return built
+
+
+def find_build(label: str, inputs: Sequence[Path], settings: Sequence[str]) -> Path | None:
+    """What `cached_build` would return, if it has nothing to build."""
+    return _whole_build_in(_folder_of(label, inputs, settings))
+
+
+def copy_build(built: Path, builds: Path) -> None:
+    """Copies what `cached_build` returned into another cache's folder of builds."""
+    (builds / built.parent.name).mkdir(parents=True)
+    for file in (built, built.with_name(CHECKSUM)):
+        shutil.copy(file, builds / built.parent.name)
+
+
+def _folder_of(label: str, inputs: Sequence[Path], settings: Sequence[str]) -> Path:
+    return cache_dir() / "builds" / f"{_identifier(label)}-{_content_key(inputs, settings)}"
+
+
+def _identifier(label: str) -> str:
+    """`label` as a name in C++, which an extension's must be."""
+    return re.sub(r"^(?=\d)|\W+", "_", label, flags=re.ASCII)
+
+
+def _whole_build_in(folder: Path) -> Path | None:
+    """The checksum is written last, so a build that failed, or was damaged since, has no match."""
+    try:
+        recorded = (folder / CHECKSUM).read_text(errors="replace")
+        built = folder / recorded.split()[-1]
+        return built if recorded == _checksum_line(built) else None
+    except (OSError, IndexError, ValueError):
+        return None
+
+
+def _checksum_line(file: Path) -> str:
+    return f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n"
+
+
+@contextlib.contextmanager
+def _announced(label: str) -> Iterator[None]:
+    """Builds in other threads run side by side, so there each gets a whole line at once."""
+    alone = threading.current_thread() is threading.main_thread()
+    print(f"Building {label} ..." + ("" if alone else "\n"), end="", file=sys.stderr, flush=True)
+    started, outcome = time.perf_counter(), "failed"
+    try:
+        yield
+        outcome = f"{time.perf_counter() - started:.1f} s"
+    finally:
+        if alone:
+            print(f" {outcome}", file=sys.stderr, flush=True)
 
 
 def _content_key(inputs: Sequence[Path], settings: Sequence[str]) -> str:

@@ -2,102 +2,96 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import re
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Protocol
+from time import monotonic
+from typing import Any, ClassVar, TypeAlias
 
 import torch
 
-from utils import emulator
 from utils.build import nvcc
-from utils.build.arguments import Argument, flatten, pack
 from utils.build.errors import LaunchError, NotWrittenYet
-from utils.build.watch import SourceWatch
-from utils.cards import HOPPER, TURING, Card, card_of
+from utils.build.jit import PLAIN_BINDING
+from utils.build.library import Library
+from utils.build.toolkit import require_toolkit_for
+from utils.cards import HOPPER, TURING, Card, card_of, card_setting
+
+Argument: TypeAlias = "torch.Tensor | int | float | tuple[Argument, ...] | None"
 
 _PLACEHOLDER = re.compile(rb"^\s*NOT_WRITTEN_YET\b")
 
 
-class Library(Protocol):
-    def call(
-        self, symbol: str, arguments: bytes, count: int, tensors: Sequence[torch.Tensor], card: Card
-    ) -> str | None: ...
+@dataclass(frozen=True)
+class Extension:
+    """A torch extension: a `binding.cpp` that declares operators, and the kernels beside it.
 
+    Each `.cu` file is built with the binding into a library of its own, when it is first used.
+    """
 
-class GpuLibrary:
-    def __init__(self, source: Path, card: Card) -> None:
-        self._binary = ctypes.CDLL(str(nvcc.build(source, card)))
+    binding: Path
 
-    def call(
-        self, symbol: str, arguments: bytes, count: int, tensors: Sequence[torch.Tensor], card: Card
-    ) -> str | None:
-        entry = getattr(self._binary, symbol, None)
-        if entry is None:
-            return f"the file has no LADDER_BIND({symbol.removeprefix('ladder_')})"
-        entry.restype = ctypes.c_char_p
-        device = tensors[0].get_device()
-        stream = ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(device))
-        message = entry(arguments, count, stream, device)
-        return message.decode() if message else None
+    def launcher(self, file: str, name: str | None = None, *, capability: int = TURING) -> Launcher:
+        source = self.binding.with_name(file)
+        return Launcher(source, name, capability=capability, binding=self.binding)
 
 
 class Launcher:
     """One function that a `.cu` file exports with `LADDER_BIND`, built on its first call.
 
-    Call it with the C++ function's arguments, less the stream: tensors for pointers and views,
-    None for a null pointer, numbers, and tuples for structs. Saving the file, or a header that it
-    includes, takes effect on the next call.
+    An extension's operators run it: see `operator`. It can also be called as it stands, with the
+    C++ function's arguments, less the stream: tensors for pointers and views, None for a null
+    pointer, numbers, and tuples for structs. Saving the file, or a header that it includes, takes
+    effect in a running process.
     """
 
     declared: ClassVar[weakref.WeakSet[Launcher]] = weakref.WeakSet()
 
-    def __init__(self, source: Path, name: str | None = None, *, capability: int = TURING) -> None:
+    def __init__(
+        self,
+        source: Path,
+        name: str | None = None,
+        *,
+        capability: int = TURING,
+        binding: Path = PLAIN_BINDING,
+    ) -> None:
         self.source = source
         self.name = name or source.stem
         self.capability = capability
-        self._loaded: dict[tuple[str | None, Card], tuple[Library, SourceWatch]] = {}
+        self.binding = binding
+        self._libraries: dict[tuple[Path, str | None, Card], Library] = {}
+        self._operators: dict[tuple[str, torch.device, object], Callable[..., Any]] = {}
         Launcher.declared.add(self)
 
     def __call__(self, *arguments: Argument) -> None:
-        values = list(flatten(arguments))
-        tensors = [value for value in values if isinstance(value, torch.Tensor)]
-        tensors.sort(key=lambda tensor: not tensor.is_cuda)
-        device = tensors[0].device
-        # A GPU can reach pinned host memory as well as its own.
-        if any(tensor.device != device and not tensor.is_pinned() for tensor in tensors):
-            raise LaunchError(f"{self.name}: the tensors are on different devices.")
-        card = card_of(device, self.capability)
-        message = self._load(device, card).call(
-            f"ladder_{self.name}",
-            b"".join(map(pack, values)),
-            len(values),
-            tensors,
-            card,
-        )
-        if message is not None:
-            raise LaunchError(f"{self.name} ({self.source.name}): {message}")
+        order, tensors, integers, reals = "", list[torch.Tensor](), [], []
+        for value in _flatten(arguments):
+            if isinstance(value, int):
+                order += "i"
+                integers.append(value)
+            elif isinstance(value, float):
+                order += "r"
+                reals.append(value)
+            elif value is None:
+                order += "n"
+            else:
+                order += "t"
+                tensors.append(value)
+        self.operator("launch", self._device_of(tensors))(order, tensors, integers, reals)
+
+    def operator(self, name: str, device: torch.device) -> Callable[..., Any]:
+        """The binding's native operator `name`, which runs this launcher on `device`."""
+        key = name, device, card_setting()
+        if (known := self._operators.get(key)) is None:
+            known = self._operators[key] = self._bind(name, device)
+        return known
 
     def load(self, device: torch.device) -> Library:
         """The library for `device`, built now if it is missing or older than its sources."""
-        return self._load(device, card_of(device, self.capability))
-
-    def _load(self, device: torch.device, card: Card) -> Library:
-        on_gpu = device.type == "cuda"
-        key = (None if on_gpu else os.environ.get("CXX", ""), card)
-        if (loaded := self._loaded.get(key)) and not loaded[1].changed():
-            return loaded[0]
-        if reason := self.why_not_on(device):
-            raise LaunchError(f"{self.name} {reason}.")
-        if placeholder := self.placeholder():
-            raise placeholder
-        watch = SourceWatch(nvcc.inputs_of(self.source))
-        library = GpuLibrary(self.source, card) if on_gpu else emulator.load(self.source, card)
-        self._loaded[key] = library, watch
-        return library
+        return self._load(device, self.binding)
 
     def why_not_on(self, device: torch.device) -> str | None:
         if device.type not in ("cuda", "cpu"):
@@ -118,3 +112,53 @@ class Launcher:
                 if _PLACEHOLDER.match(line):
                     return NotWrittenYet(file, number)
         return None
+
+    def _bind(self, name: str, device: torch.device) -> Callable[..., Any]:
+        binding = self.binding
+        if binding == PLAIN_BINDING and name != "launch":  # a rung that was added to a folder
+            binding = self.source.with_name("binding.cpp")
+        loaded: tuple[Library, Callable[..., Any]] | None = None
+
+        def call(*arguments: object) -> Any:
+            nonlocal loaded
+            if loaded is None or monotonic() > loaded[0].trusted_until:
+                library = self._load(device, binding)
+                loaded = library, library.operator(name)
+            library, native = loaded
+            try:
+                return native(library.address, *arguments)
+            except RuntimeError as error:
+                raise library.explain(error) from None
+
+        return call
+
+    def _load(self, device: torch.device, binding: Path) -> Library:
+        on_gpu, card = device.type == "cuda", card_of(device, self.capability)
+        key = (binding, None if on_gpu else os.environ.get("CXX", ""), card)
+        if (library := self._libraries.get(key)) and library.is_current():
+            return library
+        if reason := self.why_not_on(device):
+            raise LaunchError(f"{self.name} {reason}.")
+        if placeholder := self.placeholder():
+            raise placeholder
+        if on_gpu:
+            require_toolkit_for(card, self.capability)
+        self._libraries[key] = Library(binding, self.source, self.name, card, on_gpu)
+        return self._libraries[key]
+
+    def _device_of(self, tensors: list[torch.Tensor]) -> torch.device:
+        devices = {tensor.device for tensor in tensors}
+        if len(devices) > 1:  # a GPU can reach pinned host memory as well as its own
+            devices = {t.device for t in tensors if not (t.is_cpu and t.is_pinned())}
+        if len(devices) != 1:
+            raise LaunchError(f"{self.name}: the tensors are on different devices.")
+        return devices.pop()
+
+
+def _flatten(arguments: tuple[Argument, ...]) -> Iterator[torch.Tensor | int | float | None]:
+    """A tuple stands for a C++ struct, whose fields are passed one by one."""
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            yield from _flatten(argument)
+        else:
+            yield argument

@@ -1,4 +1,4 @@
-"""Builds a `.cu` file into a shared library for one card."""
+"""What nvcc is told for a card, and what it reports of a `.cu` file's kernels."""
 
 import os
 import shutil
@@ -27,47 +27,59 @@ def flags(card: Card) -> list[str]:
         f"-gencode=arch=compute_{arch},code=[sm_{arch},compute_{arch}]",
         f"-DLADDER_ARCH={card.capability}",
         f"-DLADDER_SHARED_LIMIT={card.shared_memory}",
-        "-Xptxas=-v",
-        "--shared",
+        f"-ccbin={_host_compiler()}",
         # Hidden symbols keep a rebuilt library from sharing statics with the one it replaces.
-        "-Xcompiler=-fPIC,-fvisibility=hidden,-fno-gnu-unique",
-        "-Xlinker=--no-undefined",
+        "-Xcompiler=-fvisibility=hidden,-fno-gnu-unique",
     ]
+
+
+def toolchain() -> list[str]:
+    """What decides a build, besides its sources and flags."""
+    variables = "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "PYTORCH_NVCC"
+    versions = map(tool_version, (find_nvcc(), _host_compiler()))
+    return [*versions, *(os.environ.get(name, "") for name in variables)]
 
 
 def inputs_of(source: Path) -> list[Path]:
     return source_closure(source, [CUDA_HEADERS])
 
 
-def build(source: Path, card: Card) -> Path:
-    """The shared library of `source` for `card`, from the cache if nothing has changed."""
-    require_toolkit_for(card)
-    nvcc, source = find_nvcc(), source.resolve()
-    host_compiler = os.environ.get("NVCC_CCBIN") or shutil.which("g++")
-    if host_compiler is None:
-        raise ToolchainError("nvcc needs a host compiler. Install g++, or name one in NVCC_CCBIN.")
-    # PyPI's toolkit keeps its libraries in lib/, where nvcc does not look.
-    options = [*flags(card), f"-ccbin={host_compiler}", f"-L{toolkit_home(nvcc) / 'lib'}"]
-    toolchain = [tool_version(nvcc), tool_version(host_compiler)]
-    toolchain += [os.environ.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND")]
-    report = ""
-
-    def compile(output: Path) -> None:
-        nonlocal report
-        try:
-            report = run_compiler([nvcc, *options, "-I", CUDA_HEADERS, source, "-o", output])
-        except BuildError as error:
-            if mend := explain(str(error)):
-                raise ToolchainError(f"{mend}\n\n{error}") from None
-            raise
-
-    label = f"{source.name} for sm_{card.capability}"
-    library = cached_build(label, inputs_of(source), [*options, *toolchain], compile)
-    if report:
-        library.with_suffix(".txt").write_text(report)
-    return library
+def blame(error: BuildError) -> Exception:
+    """`error`, or a `ToolchainError` with the mend if the fault is not the source's."""
+    mend = explain(str(error))
+    return ToolchainError(f"{mend}\n\n{error}") if mend else error
 
 
 def resource_report(source: Path, card: Card) -> str:
-    """ptxas's account of each kernel in `source`: registers, shared memory, spills."""
-    return build(source, card).with_suffix(".txt").read_text()
+    """ptxas's account of each kernel in `source`: registers, shared memory, spills.
+
+    It compiles and links the file without a binding, so it needs neither a GPU nor CUDA in torch.
+    """
+    require_toolkit_for(card)
+    nvcc, source = find_nvcc(), source.resolve()
+    options = [
+        *flags(card),
+        "-Xptxas=-v",
+        "--shared",
+        "-Xcompiler=-fPIC",
+        "-Xlinker=--no-undefined",
+    ]
+
+    def compile(report: Path) -> None:
+        # PyPI's toolkit keeps its libraries in lib/, where nvcc does not look.
+        search = [f"-I{CUDA_HEADERS}", f"-L{toolkit_home(nvcc) / 'lib'}"]
+        library = report.with_suffix(".so")
+        try:
+            report.write_text(run_compiler([nvcc, *options, *search, source, "-o", library]))
+        except BuildError as error:
+            raise blame(error) from None
+        library.unlink()
+
+    label, settings = f"{source.name} for sm_{card.capability}", [*options, *toolchain()]
+    return cached_build(label, inputs_of(source), settings, compile, ".txt").read_text()
+
+
+def _host_compiler() -> str:
+    if found := os.environ.get("NVCC_CCBIN") or shutil.which("g++"):
+        return found
+    raise ToolchainError("nvcc needs a host compiler. Install g++, or name one in NVCC_CCBIN.")

@@ -10,9 +10,11 @@ import pytest
 import torch
 
 from utils.build import nvcc
-from utils.build.cache import cached_build, tool_version
+from utils.build.cache import CHECKSUM, cached_build, tool_version
 from utils.build.errors import BuildError, LaunchError, NotWrittenYet, ToolchainError
 from utils.build.launcher import Launcher
+from utils.build.library import LONGEST_PAUSE_SECONDS
+from utils.build.watch import SourceWatch
 from utils.cards import CARDS
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -112,6 +114,51 @@ def test_the_binary_is_never_older_than_its_sources(source, device):
     assert filled(launcher, device) == 1
 
 
+def test_a_launcher_that_the_file_does_not_bind(fill, device):
+    with pytest.raises(LaunchError, match=r"no LADDER_BIND\(empty\)"):
+        filled(Launcher(fill.source, "empty"), device)
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [(torch.zeros(1, 1, 1, 1, 1), "up to 4 dimensions"), (torch.zeros(1).double(), "this dtype")],
+)
+def test_a_tensor_that_no_launcher_takes(fill, out, message, device):
+    with pytest.raises(RuntimeError, match=message):
+        fill(out.to(device), (0, 1), 1.0)
+
+
+@pytest.mark.slow
+def test_a_library_cut_short_is_rebuilt(source, device, tmp_path):
+    code = (
+        "import pathlib, sys, torch; from utils.build.launcher import Launcher; "
+        "out = torch.zeros(1, device=sys.argv[2]); "
+        "Launcher(pathlib.Path(sys.argv[1]))(out, (0, 1), 3.0); print(out.item())"
+    )
+    command = [sys.executable, "-c", code, source, str(device)]
+    environment = os.environ | {"LADDER_CACHE": str(tmp_path / "cache")}
+    assert subprocess.check_output(command, cwd=ROOT, env=environment, text=True) == "3.0\n"
+    libraries = list(tmp_path.glob("cache/builds/*/*_????????.so"))
+    assert libraries
+    for library in libraries:
+        os.truncate(library, 100)
+    assert subprocess.check_output(command, cwd=ROOT, env=environment, text=True) == "3.0\n"
+
+
+@pytest.mark.gpu
+@pytest.mark.slow
+def test_an_edit_reaches_a_launcher_that_is_called_without_pause(source, device, monkeypatch):
+    launcher, out, looks = Launcher(source), torch.zeros(1, device=device), []
+    changed = SourceWatch.changed
+    monkeypatch.setattr(SourceWatch, "changed", lambda watch: looks.append(1) or changed(watch))
+    for _ in range(5000):
+        launcher(out, (0, 1), 1.0)
+    assert 0 < len(looks) < 1000
+    source.with_name("value.cuh").write_text("constexpr float kValue = 2;")
+    time.sleep(LONGEST_PAUSE_SECONDS)
+    assert filled(launcher, device) == 2
+
+
 def test_a_placeholder_is_named_with_its_line(source, device):
     source.with_name("value.cuh").write_text("// Your turn.\n  NOT_WRITTEN_YET;\n")
     with pytest.raises(NotWrittenYet, match=r"not written yet: .*value\.cuh:2"):
@@ -202,11 +249,19 @@ print(cached_build("copy", [source], [], compile).read_text())
         assert self.log.exists()
         assert self.build().read_text() == "first"
 
-    def test_a_killed_builds_output_is_swept_up(self):
+    @pytest.mark.parametrize("damage", ["cut short", "changed", "gone", "no checksum", "no text"])
+    def test_a_damaged_build_is_made_again(self, damage):
         built = self.build()
-        stray = built.replace(built.with_suffix(".1.partial.so"))
-        assert self.build().read_text() == "first"
-        assert not stray.exists()
+        {
+            "cut short": lambda: built.write_text("fir"),
+            "changed": lambda: built.write_text("frost"),
+            "gone": built.unlink,
+            "no checksum": built.with_name(CHECKSUM).unlink,
+            "no text": lambda: built.with_name(CHECKSUM).write_bytes(b"\0\xff"),
+        }[damage]()
+        again = self.build()
+        assert again.read_text() == "first"
+        assert {file.name for file in again.parent.iterdir()} == {again.name, CHECKSUM}
 
     def test_settings_are_part_of_the_key(self):
         assert self.build(["sm_75"]) == self.build(["sm_75"]) != self.build(["sm_80"])
@@ -252,12 +307,12 @@ class TestToolchain:
     def test_a_gcc_that_is_too_new(self, source, fake_nvcc):
         fake_nvcc('echo "unsupported GNU version!"; exit 1')
         with pytest.raises(ToolchainError, match=r"too new.*NVCC_CCBIN"):
-            nvcc.build(source, CARDS["t4"])
+            nvcc.resource_report(source, CARDS["t4"])
 
     def test_another_card_or_nvcc_gets_a_fresh_build(self, source, fake_nvcc):
-        writes_its_output = 'for last; do :; done; [ "$1" = --dryrun ] || touch "$last"'
+        writes_its_output = 'for last; do :; done; [ "$1" = --dryrun ] || touch "$last"; echo $$'
         fake_nvcc(writes_its_output)
-        built = [nvcc.build(source, CARDS[card]) for card in ("t4", "t4", "a100")]
+        reports = [nvcc.resource_report(source, CARDS[card]) for card in ("t4", "t4", "a100")]
         fake_nvcc(writes_its_output, version="13.1")
-        built.append(nvcc.build(source, CARDS["t4"]))
-        assert built[0] == built[1] and len(set(built)) == 3
+        reports.append(nvcc.resource_report(source, CARDS["t4"]))
+        assert reports[0] == reports[1] and len(set(reports)) == 3

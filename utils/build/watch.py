@@ -1,4 +1,4 @@
-"""Notices that a built library's sources have changed, cheaply enough to ask on every call."""
+"""Notices that a built library's sources have changed."""
 
 import os
 import time

@@ -8,16 +8,14 @@ import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from utils.build.errors import BuildError, ToolchainError
 from utils.cards import CARDS, Card
 from utils.emulator import build, native
+from utils.emulator.arguments import Argument, regions_of
 from utils.emulator.counts import launch_callback
 from utils.emulator.faults import error_from
-
-if TYPE_CHECKING:
-    import torch
 
 DEFAULT_SECONDS = 60.0  # for one launch
 BLOCK_SHARE = 0.1  # one block may take this much of it
@@ -49,14 +47,19 @@ class Library:
                     "library is older than the compiler's, name an older compiler in CXX."
                 ) from error
 
+    def exports(self, symbol: str) -> bool:
+        return hasattr(self._kernels, symbol)
+
     def call(
-        self, symbol: str, arguments: bytes, count: int, tensors: Sequence[torch.Tensor], card: Card
+        self, symbol: str, arguments: Any, count: int, tensors: object, card: Card
     ) -> str | None:
-        """Runs a `LADDER_BIND` entry with `tensors` as device memory. Returns its complaint."""
-        entry = getattr(self._kernels, symbol, None)
-        if entry is None:
-            return f"the file has no LADDER_BIND({symbol.removeprefix('ladder_')})"
-        regions = (native.Tensor * len(tensors))(*map(_region, range(len(tensors)), tensors))
+        """Runs a `LADDER_BIND` entry on an array of `Argument`. Returns its complaint.
+
+        The arguments say which memory is the device's. `tensors` only keeps it alive.
+        """
+        entry = getattr(self._kernels, symbol)
+        spans = regions_of(ctypes.cast(arguments, ctypes.POINTER(Argument))[:count])
+        regions = (native.Tensor * len(spans))(*spans)
         message = ctypes.c_char_p()
         values = entry, arguments, count, regions, len(regions), ctypes.byref(message)
         self._run(self._runtime.emulator_call, card, *values)
@@ -89,15 +92,6 @@ class Library:
         with _one_at_a_time:
             if report := function(ctypes.byref(settings), *values):
                 raise error_from(report[0], self.path)
-
-
-def _region(position: int, tensor: torch.Tensor) -> native.Tensor:
-    """From a tensor's first element to its last, whatever its strides."""
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    elements = 1 + sum((size - 1) * stride for size, stride in steps) if tensor.numel() else 0
-    dtype = str(tensor.dtype).removeprefix("torch.")
-    name = f"the launcher's tensor {position + 1} ({dtype}{list(tensor.shape)})"
-    return native.Tensor(tensor.data_ptr(), elements * tensor.element_size(), name.encode())
 
 
 def _seconds_allowed() -> float:

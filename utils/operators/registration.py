@@ -1,14 +1,33 @@
-"""Registers a kernel's wrapper as a torch operator, for `torch.compile`, graphs and profilers."""
+"""Makes a torch operator of a kernel's wrapper, without making its eager calls pay for that.
+
+`torch.compile`, tensor subclasses and function transforms need a registered operator. A plain call
+does not, and `custom_op` would cost it more than the launch. So it goes straight to its plan.
+"""
 
 import functools
-from collections.abc import Callable
+import inspect
+import os
+import typing
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, ParamSpec
 
 import torch
+from torch._C import (
+    _are_functorch_transforms_active,
+    _is_any_autocast_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
 from torch.autograd import forward_ad
+from torch.autograd.graph import increment_version
+from torch.compiler import is_dynamo_compiling
+
+from utils.operators.autocast import Rule, dtype_in_force
+from utils.operators.gradients import Gradient, needs_gradient, refuse_tangents
+from utils.operators.plans import Plan, Plans, Result, has_signature, signature
 
 P = ParamSpec("P")
-Wrapper = Callable[P, torch.Tensor]
 
 
 def like_first(x: torch.Tensor, *arguments: Any, **keywords: Any) -> torch.Tensor:
@@ -17,45 +36,136 @@ def like_first(x: torch.Tensor, *arguments: Any, **keywords: Any) -> torch.Tenso
 
 
 def operator(
-    name: str, fake: Callable[..., torch.Tensor] = like_first
-) -> Callable[[Wrapper[P]], Wrapper[P]]:
-    """Makes the decorated function `torch.ops.<namespace>.<name>`, for `name` as "a::b".
+    name: str, fake: Callable[..., Any] = like_first, **options: Any
+) -> Callable[[Callable[P, Result]], Callable[P, Result]]:
+    """As `planned_operator`, for a function that does all of its work in each call."""
 
-    The function returns a new contiguous tensor, and `fake` gives that tensor's shape and dtype
-    without running a kernel. On a GPU each call is an NVTX range.
-    """
-
-    def refuse_gradients(*context_and_gradient: Any) -> None:
-        raise RuntimeError(
-            f"{name} is forward-only, so no gradient can pass through it. "
-            "Train with phase1_baseline's operators, or call it under torch.no_grad()."
-        )
-
-    def register(function: Wrapper[P]) -> Wrapper[P]:
-        @functools.wraps(function)
-        def in_nvtx_range(*arguments: P.args, **keywords: P.kwargs) -> torch.Tensor:
-            torch.cuda.nvtx.range_push(name)
-            try:
-                return function(*arguments, **keywords)
-            finally:
-                torch.cuda.nvtx.range_pop()
-
-        registered = torch.library.custom_op(name, function, mutates_args=())
-        registered.register_kernel("cuda", in_nvtx_range)
-        registered.register_fake(fake)
-        registered.register_autograd(refuse_gradients)
-
-        @functools.wraps(function)
-        def call(*arguments: P.args, **keywords: P.kwargs) -> torch.Tensor:
-            # A custom operator would drop a tangent, and torch.func.jvp would then report zeros.
-            if forward_ad._current_level >= 0 and any(map(_has_tangent, arguments)):
-                refuse_gradients()
-            return registered(*arguments, **keywords)
-
-        return call
+    def register(function: Callable[P, Result]) -> Callable[P, Result]:
+        declared = inspect.signature(function, eval_str=True)
+        made = _Operator(name, declared, lambda *arguments, **keywords: function, fake, **options)
+        return functools.wraps(function)(made.entry())
 
     return register
 
 
-def _has_tangent(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None
+def planned_operator(
+    name: str, fake: Callable[..., Any] = like_first, **options: Any
+) -> Callable[[Callable[P, Plan[Result]]], Callable[P, Result]]:
+    """Declares `torch.ops.<namespace>.<name>`, for `name` as "a::b".
+
+    The decorated function runs once for each signature, and returns the `Plan` for such calls. Its
+    annotations give the schema. A plan returns new tensors: one, a tuple, or none. `fake` gives
+    their shapes, strides and dtypes without running a kernel. The options are:
+
+    check     takes the arguments and raises if they are bad; it too runs once for each signature
+    autocast  a rule of utils.operators.autocast; without one, autocast changes nothing
+    gradient  a `Gradient`; without one, a backward pass is an error
+    mutates   the names of the arguments that the kernel writes into
+    """
+
+    def register(planner: Callable[P, Plan[Result]]) -> Callable[P, Result]:
+        declared = inspect.signature(planner, eval_str=True)
+        result = typing.get_args(declared.return_annotation)[-1]
+        declared = declared.replace(return_annotation=None if result is type(None) else result)
+        return _Operator(name, declared, planner, fake, **options).entry()
+
+    return register
+
+
+@dataclass
+class _Operator:
+    name: str
+    declared: inspect.Signature
+    planner: Callable[..., Plan[Any]]
+    fake: Callable[..., Any]
+    check: Callable[..., None] = lambda *arguments, **keywords: None
+    autocast: Rule | None = None
+    gradient: Gradient | None = None
+    mutates: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self.plans = Plans()
+        self.written = [list(self.declared.parameters).index(name) for name in self.mutates]
+        gradient = self.gradient or Gradient.refused(self.name)
+        self.with_gradient = gradient.recording(self.name, self.run)
+
+        def kernel(*arguments: Any, **keywords: Any) -> Any:
+            bound = self.declared.bind(*arguments, **keywords)
+            bound.apply_defaults()
+            if bound.kwargs or not has_signature(bound.args):
+                return self.planner(*bound.args, **bound.kwargs)(*bound.args, **bound.kwargs)
+            return self.run(*bound.args)
+
+        kernel.__signature__ = self.declared  # type: ignore[attr-defined]
+        self.registered = torch.library.custom_op(self.name, kernel, mutates_args=self.mutates)
+        self.registered.register_fake(self.fake)
+        if not self.mutates:
+            self.registered.register_autograd(
+                gradient.backward, setup_context=gradient.setup_context
+            )
+
+    def entry(self) -> Callable[..., Any]:
+        """The function that users call. All that it does is paid for in each call."""
+        name, plans, check, registered = self.name, self.plans, self.check, self.registered
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            if not (keywords or is_dynamo_compiling() or _is_observed()):
+                try:
+                    plan = plans.get(signature(arguments))
+                except (TypeError, RuntimeError):  # a list has no hash, a sparse tensor no strides
+                    plan = None
+                if plan is not None:
+                    return plan(*arguments)
+                if has_signature(arguments) and len(arguments) == len(self.declared.parameters):
+                    return plans.make(arguments, self.plan)(*arguments)
+            check(*arguments, **keywords)
+            refuse_tangents(name, (*arguments, *keywords.values()))
+            return registered(*arguments, **keywords)
+
+        if (rule := self.autocast) is None:
+            return call
+
+        def call_with_autocast(*arguments: Any) -> Any:
+            if _is_any_autocast_enabled() and (dtype := dtype_in_force(arguments)):
+                return rule(call, dtype, *arguments)
+            return call(*arguments)
+
+        return call_with_autocast
+
+    def run(self, *arguments: Any) -> Any:
+        plan = self.plans.get(signature(arguments)) or self.plans.make(arguments, self.plan)
+        return plan(*arguments)
+
+    def plan(self, *arguments: Any) -> Plan[Any]:
+        self.check(*arguments)
+        if needs_gradient(arguments):
+            if self.mutates:
+                raise RuntimeError(f"{self.name} writes in place, so it takes torch.no_grad().")
+            return self.with_gradient  # which comes back here with gradients off
+        plan = self.planner(*arguments)
+        if self.written:
+            plan = functools.partial(_counting_writes, plan, self.written)
+        if "NVTX_INJECTION64_PATH" in os.environ:  # which Nsight sets
+            plan = functools.partial(_in_nvtx_range, plan, self.name)
+        return plan
+
+
+def _is_observed() -> bool:
+    """Whether a tracer or a transform needs to see the call."""
+    return bool(
+        _len_torch_dispatch_stack()
+        or _are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+        or _is_tracing()
+    )
+
+
+def _counting_writes(plan: Plan[Result], positions: list[int], *arguments: Any) -> Result:
+    """The stable ABI leaves version counters alone, and autograd would trust what it had saved."""
+    increment_version([arguments[i] for i in positions if arguments[i] is not None])
+    return plan(*arguments)
+
+
+def _in_nvtx_range(plan: Plan[Result], name: str, *arguments: Any) -> Result:
+    with torch.cuda.nvtx.range(name):
+        return plan(*arguments)

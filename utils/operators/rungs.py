@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -10,6 +11,7 @@ import torch
 
 from utils.build.launcher import Launcher
 from utils.cards import TURING, card_of
+from utils.operators.plans import mark_provisional
 
 Run = TypeVar("Run", bound=Callable[..., Any])
 
@@ -38,6 +40,15 @@ class Rung(Generic[Run]):
     @property
     def written(self) -> bool:
         return all(map(_is_written, self.launchers))
+
+    def load(self, device: torch.device) -> None:
+        """Builds its files now, and for a GPU side by side."""
+        if device.type != "cuda" or len(self.launchers) == 1:
+            for launcher in self.launchers:
+                launcher.load(device)
+            return
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda launcher: launcher.load(device), self.launchers))
 
 
 def triton_rung(
@@ -81,6 +92,7 @@ def choose(
             fitting = rung
             if rung.written:
                 break
+            mark_provisional()  # once this one is written, it will be the choice
     if fitting is None:
         reasons = "; ".join(f"{rung.name!r} {rung.why_not(device, *inputs)}" for rung in native)
         raise ValueError(f"No rung takes this input on the {card.name}: {reasons}.")
@@ -92,7 +104,7 @@ _written: set[Launcher] = set()
 
 
 def _is_written(launcher: Launcher) -> bool:
-    """Reads the sources only until the answer is yes, since every call of an operator asks."""
+    """Reads the sources only until the answer is yes, since every new signature asks."""
     if launcher not in _written and launcher.placeholder() is None:
         _written.add(launcher)
     return launcher in _written

@@ -1,15 +1,16 @@
 """What every operator does before its kernel: check the arguments, lay them out, allocate."""
 
 import contextlib
+import numbers
 from collections.abc import Iterator, Sequence
 
 import torch
 
+from utils.build.library import POISONS
+
 HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (torch.float32, *HALVES)
 VECTOR_BYTES = 16
-
-_poisoning = False
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -38,6 +39,11 @@ def require_tensors(dtypes: Sequence[torch.dtype], **tensors: torch.Tensor | Non
             raise ValueError(f"{name} is on {tensor.device}, but {first_name} on {first.device}.")
 
 
+def require_number(name: str, value: object) -> None:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}.")
+
+
 def require_shape(name: str, tensor: torch.Tensor | None, shape: Sequence[int]) -> None:
     if tensor is not None and tuple(tensor.shape) != tuple(shape):
         raise ValueError(f"{name} must have shape {list(shape)}, not {list(tensor.shape)}.")
@@ -55,16 +61,17 @@ def new_output(
 ) -> torch.Tensor:
     """A buffer for a kernel to fill. Under a check it starts as NaN, so that a gap shows."""
     output = torch.empty(tuple(shape), dtype=dtype or like.dtype, device=like.device)
-    if _poisoning or not output.is_cuda:
+    if POISONS["cuda" if output.is_cuda else "cpu"]:
         output.view(-1).view(torch.uint8).fill_(0xFF)  # NaN in every float format, -1 in integers
     return output
 
 
 @contextlib.contextmanager
 def poisoned_outputs() -> Iterator[None]:
-    global _poisoning
-    previous, _poisoning = _poisoning, True
+    """Outputs start as NaN on a GPU too, as they always do on the emulator."""
+    flag = POISONS["cuda"]
+    previous, flag.value = flag.value, True
     try:
         yield
     finally:
-        _poisoning = previous
+        flag.value = previous

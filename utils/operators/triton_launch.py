@@ -4,12 +4,13 @@ import threading
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
 import triton
 from triton.runtime.interpreter import InterpretedFunction
+
+from utils.build.overrides import overriding_attributes
 
 # Below this many elements the launch takes longer than the kernel, and tuning would buy nothing.
 SMALLEST_TUNED = 1 << 20
@@ -49,7 +50,7 @@ class TritonKernel:
 
         with (
             _one_at_a_time,
-            mock.patch.object(triton.JITFunction, "__call__", interpret_call),
+            overriding_attributes(triton.JITFunction, __call__=interpret_call),
             np.errstate(all="ignore"),  # a GPU overflows to inf without a word
         ):
             InterpretedFunction(self._kernel.fn)[grid](out, *arguments, **constants)

@@ -10,9 +10,15 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from utils.results import tables
-from utils.results.comparisons import Comparison, comparisons, counted_intensity, milliseconds, traffic
 from utils.files import write_atomically
+from utils.results import tables
+from utils.results.comparisons import (
+    Comparison,
+    comparisons,
+    counted_intensity,
+    milliseconds,
+    traffic,
+)
 from utils.results.plot_style import (
     INK,
     MARKERS,

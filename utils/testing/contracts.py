@@ -3,6 +3,7 @@
 Each check takes the operator and its inputs; bind options such as `rung` with `functools.partial`.
 """
 
+from functools import partial
 from typing import Any
 
 import pytest
@@ -22,8 +23,13 @@ def check_refuses_backward(operator: Operator, first: torch.Tensor, *others: Any
     result = operator(first.detach().requires_grad_(), *others)
     with pytest.raises(RuntimeError, match="forward-only"):
         result.sum().backward()
-    with pytest.raises(RuntimeError, match="forward-only"):
-        torch.func.jvp(lambda x: operator(x, *others), (first,), (torch.ones_like(first),))
+    for call in (operator, torch.func.functionalize(operator)):
+        with pytest.raises(RuntimeError, match="forward-only"):
+            torch.func.jvp(partial(_with_rest, call, others), (first,), (torch.ones_like(first),))
+
+
+def _with_rest(operator: Operator, others: tuple[Any, ...], first: torch.Tensor) -> torch.Tensor:
+    return operator(first, *others)
 
 
 def check_traces_whole(operator: Operator, *inputs: Any) -> None:
@@ -32,6 +38,17 @@ def check_traces_whole(operator: Operator, *inputs: Any) -> None:
     compiled = torch.compile(operator, fullgraph=True, backend="aot_eager")
     with torch.no_grad():
         assert torch.equal(compiled(*inputs), operator(*inputs))
+
+
+def check_autocast(operator: Operator, reference: Operator, *inputs: Any, **options: Any) -> None:
+    """Under autocast the result is PyTorch's, in PyTorch's dtype, and compiled it is the same."""
+    torch.compiler.reset()
+    compiled = torch.compile(operator, fullgraph=True, backend="aot_eager")
+    with torch.no_grad(), torch.autocast(inputs[0].device.type, torch.float16):
+        result, wanted = operator(*inputs, **options), reference(*inputs, **options)
+        assert torch.equal(compiled(*inputs, **options), result)
+    rounding = 4 * torch.finfo(torch.float16).eps
+    torch.testing.assert_close(result, wanted, rtol=rounding, atol=rounding * wanted.std().item())
 
 
 def check_side_stream(operator: Operator, first: torch.Tensor, *others: Any) -> None:

@@ -15,11 +15,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import pytest
 import torch
 
+from utils.build.overrides import overriding_attributes
 from utils.operators.tensors import HALVES
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -74,7 +74,7 @@ def _an_allocation_for_each_tensor() -> Iterator[None]:
 
     torch.cuda.init()
     share_blocks(False)
-    with mock.patch.multiple(
+    with overriding_attributes(
         graph_type, capture_begin=begin_with_blocks, capture_end=end_with_blocks
     ):
         yield

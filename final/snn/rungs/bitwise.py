@@ -4,6 +4,7 @@ Pinned images are not copied at all. The first kernel reads them across the bus 
 writes the classes back, so the upload overlaps the arithmetic block by block.
 """
 
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -19,7 +20,6 @@ from final.snn.rungs.layout import (
 from final.snn.rungs.resident import Resident
 from final.snn.weights import LAYERS, Weights
 from utils.build.launcher import Launcher
-from utils.build.prepared import PreparedLaunch
 from utils.operators.tensors import new_output
 
 HERE = Path(__file__).parent
@@ -39,8 +39,8 @@ class Bitwise(Resident):
         matrices = (as_patch_matrix(conv1), as_window_rows(conv2), fc1, fc2)
         conv1, conv2, fc1, fc2 = (place(as_fragments(layer), device) for layer in matrices)
         fc3 = place(outputs_last(fc3), device)
-        self._convolutions = PreparedLaunch(convolutions, device, conv1, conv2, timesteps)
-        self._classifier = PreparedLaunch(classifier, device, fc1, fc2, fc3, timesteps)
+        self._convolutions = partial(convolutions, conv1, conv2, timesteps)
+        self._classifier = partial(classifier, fc1, fc2, fc3, timesteps)
         self._features = torch.empty(0, FEATURES, dtype=torch.int32, device=device)
 
     def __call__(self, pixels: torch.Tensor) -> torch.Tensor:

@@ -66,7 +66,7 @@ def test_the_starter_compiles(tmp_path):
     sources = [path for path in tmp_path.rglob("*.cu") if Launcher(path).placeholder()]
     assert len(sources) > 20
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        list(threads.map(lambda source: nvcc.build(source, CARDS["h100"]), sources))
+        list(threads.map(lambda source: nvcc.resource_report(source, CARDS["h100"]), sources))
 
 
 def test_twenty_mixed_submissions_through_an_interruption(tmp_path, ladder, solution):

@@ -113,6 +113,16 @@ class AttentionContract:
         k[..., 0] = size * (1 + torch.randperm(70) / 128)
         self.check_inputs(q, k, self.randn(device, 1, 1, 70), is_causal=is_causal)
 
+    def test_a_nan_in_a_hidden_key_has_no_effect(self, device: torch.device) -> None:
+        q, k, v = self.randn(device, 3, 1, 1, 9)
+        visible = torch.arange(9, device=device) != 6
+        spoilt = torch.where(visible[:, None], k, math.nan)
+        additive = torch.where(visible, 0.0, -math.inf).to(self.dtype)
+        for mask in (visible, additive) if self.takes_masks else (visible,):
+            assert torch.equal(self.attend(q, spoilt, v, mask), self.attend(q, k, v, mask))
+        causal = (self.attend(q, keys, v, is_causal=True)[:, :, :6] for keys in (k, spoilt))
+        assert torch.equal(*causal)
+
     def _skip_unless_masks(self) -> None:
         if not self.takes_masks:
             pytest.skip(f"rung {self.rung!r} takes no mask")

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from utils.attention import AttentionInputs
 from utils.attention.fp32 import Attend
 from utils.attention.testing.cases import Case
+from utils.attention.testing.sdpa import SdpaContract
 from utils.cards import CARDS, acting_as
 from utils.checking import Operator
 from utils.operators.rungs import Rung, choose
@@ -23,9 +24,9 @@ _BAD_ARGUMENTS: dict[str, tuple[dict[str, Any], type[Exception], str]] = {
     "mixed_dtypes": ({"v": _X.double()}, TypeError, "v is float64"),
     "no_tensor": ({"k": [1.0]}, TypeError, "k must be a tensor"),
     "other_device": ({"k": _X.to("meta")}, ValueError, "k is on meta"),
-    "two_dimensions": ({"q": _X[0, 0]}, ValueError, "q must be"),
+    "one_dimension": ({"q": _X[0, 0, 0]}, ValueError, "q must be"),
     "head_sizes_differ": ({"k": _X[..., :4]}, ValueError, "k has head size 4"),
-    "heads_differ": ({"k": _X[:, :1], "v": _X[:, :1]}, ValueError, "k has 1 heads"),
+    "heads_differ": ({"q": torch.zeros(1, 4, 3, 8)}, ValueError, "k has 2 heads"),
     "too_few_values": ({"v": _X[:, :, :2]}, ValueError, "v must have a row for each key"),
     "head_too_large": ({"v": torch.zeros(1, 2, 3, 257)}, ValueError, "v has head size 257"),
     "integer_mask": ({"attn_mask": torch.ones(3, 3).long()}, TypeError, "attn_mask must be bool"),
@@ -48,13 +49,11 @@ _ANY_CASE = st.builds(
 )
 
 
-class Fp32OperatorContract:
+class Fp32OperatorContract(SdpaContract):
     """Subclass it once for each phase."""
 
-    attention: ClassVar[Operator]  # as staticmethod(...), and so the reference
-    reference: ClassVar[Operator]
+    reference: ClassVar[Operator]  # as staticmethod(...)
     rungs: ClassVar[Sequence[Rung[Attend]]]
-    registered: ClassVar[Any]  # torch.ops.<phase>.attention
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if "attend" in metafunc.fixturenames:

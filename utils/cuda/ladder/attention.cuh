@@ -35,8 +35,13 @@ struct RowMask {
   int64_t stride;
   int last_key;
 
+  // score + bias, but -inf even if the key that it hides holds a NaN.
+  static __device__ __forceinline__ float add(float score, float bias) {
+    return bias == kMinusInfinity ? bias : score + bias;
+  }
+
   __device__ __forceinline__ float apply(float score, int key) const {
-    if (bias != nullptr) score += bias[key * stride];
+    if (bias != nullptr) score = add(score, bias[key * stride]);
     return key <= last_key ? score : kMinusInfinity;
   }
 };

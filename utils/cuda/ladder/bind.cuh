@@ -1,13 +1,13 @@
-// The binding between Python and a launcher.
+// CUDA's side of an extension: it exports a launcher to the operators of a binding.cpp.
 //
-// A `.cu` file ends with LADDER_BIND(launcher), and `Launcher` in utils/build/launcher.py can call
-// it. The launcher's own signature says how to read each argument:
+// A `.cu` file ends with LADDER_BIND(launcher). The launcher's own signature says how to read each
+// argument that an operator, or a `Launcher` in Python, passes:
 //
 //   T*, const T*      a tensor of that element type, or None for a null pointer
 //   View<T>           the same, with its sizes and strides
 //   int, float, bool  a number (any integer, floating-point or enum type)
-//   a struct          a tuple, if the struct lists its field types as `using Fields = Types<...>`
-//   cudaStream_t      PyTorch's current stream; Python does not pass it
+//   a struct          its fields in turn, if it lists their types as `using Fields = Types<...>`
+//   cudaStream_t      PyTorch's current stream; the caller does not pass it
 //
 // No torch header is involved, which is why a kernel builds in seconds.
 #pragma once
@@ -16,6 +16,7 @@
 #include <cstdio>
 #include <type_traits>
 
+#include <ladder/argument.h>
 #include <ladder/launch.cuh>
 #include <ladder/numeric.cuh>
 
@@ -35,32 +36,6 @@ struct View {
 
 template <typename...>
 struct Types {};
-
-enum class Kind : int64_t {
-  kNone,
-  kInteger,
-  kReal,
-  kF32,
-  kF16,
-  kBF16,
-  kI32,
-  kI64,
-  kU8,
-  kBool,
-  kI16
-};
-
-// One value from Python, as utils/build/arguments.py packs it.
-struct Argument {
-  Kind kind;
-  union {
-    int64_t integer;
-    double real;
-    void* data;
-  };
-  int64_t size[4];
-  int64_t stride[4];
-};
 
 namespace binding {
 

@@ -5,7 +5,7 @@ import torch
 import triton
 import triton.language as tl
 
-from phase5_complete.activations.triton_twin import activate
+from phase5_complete.activations.in_triton import activate
 from utils.operators.triton_launch import TritonKernel
 
 

@@ -1,0 +1,120 @@
+"""A launcher's built code, loaded: the native operators, and the entry that they call."""
+
+import ctypes
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from utils import emulator
+from utils.build import nvcc
+from utils.build.errors import LaunchError
+from utils.build.jit import Recipe
+from utils.build.watch import SourceWatch
+from utils.cards import Card
+from utils.emulator.arguments import Argument
+
+# Whether a new output starts as NaN, by the type of its device. The bindings read these.
+POISONS = {"cpu": ctypes.c_bool(True), "cuda": ctypes.c_bool(False)}
+
+# A look at the sources costs more than a launch. So on a GPU the pause between two looks doubles,
+# from next to nothing up to this.
+LONGEST_PAUSE_SECONDS = 0.01
+
+_Entry = ctypes.CFUNCTYPE(
+    ctypes.c_void_p, ctypes.POINTER(Argument), ctypes.c_int, ctypes.c_void_p, ctypes.c_int
+)
+
+
+class Handle(ctypes.Structure):
+    """What a `ladder::Launcher` in ladder/extension.h points to."""
+
+    _fields_ = (
+        ("entry", _Entry),
+        ("label", ctypes.c_char_p),
+        ("poisons", ctypes.POINTER(ctypes.c_bool)),
+    )
+
+
+class Library:
+    """The launcher `name` in `source`, as its files are now, under the operators of `binding`."""
+
+    def __init__(self, binding: Path, source: Path, name: str, card: Card, on_gpu: bool) -> None:
+        recipe = Recipe(binding, source, card) if on_gpu else Recipe(binding)
+        self._watch = SourceWatch({*recipe.inputs, *nvcc.inputs_of(source)})
+        self._pause = 1e-6 if on_gpu else 0.0
+        self.trusted_until = 0.0  # on the clock of time.monotonic()
+        self._label = f"{name} ({source.name}): "
+        self._raised = threading.local()
+
+        symbol, emulated = f"ladder_{name}", None if on_gpu else emulator.load(source, card)
+        self._namespace, binary = _load(recipe.build())
+        if not (emulated.exports(symbol) if emulated else hasattr(binary, symbol)):
+            raise LaunchError(f"{self._label}the file has no LADDER_BIND({name})")
+        entry = self._emulating(emulated, symbol, card) if emulated else _Entry((symbol, binary))
+        poisons = ctypes.pointer(POISONS["cuda" if on_gpu else "cpu"])
+        self._handle = Handle(entry, self._label.encode(errors="replace"), poisons)
+        self.address = ctypes.addressof(self._handle)
+
+    def is_current(self) -> bool:
+        if self._watch.changed():
+            return False
+        self._pause = min(2 * self._pause, LONGEST_PAUSE_SECONDS)
+        self.trusted_until = time.monotonic() + self._pause
+        return True
+
+    def operator(self, name: str) -> Callable[..., Any]:
+        """`torch.ops.<this build>.<name>`, less its Python. Its first argument is `address`."""
+        return _native_operator(self._namespace, name)
+
+    def explain(self, error: RuntimeError) -> BaseException:
+        """What an operator's `error` stands for: the stable ABI lets only its text through."""
+        if emulators := vars(self._raised).pop("error", None):
+            return emulators
+        message = str(error).partition("\n")[0]
+        if message == f"{self._label}out of memory":
+            return torch.OutOfMemoryError(message)
+        return LaunchError(message) if message.startswith(self._label) else error
+
+    def _emulating(self, kernels: emulator.Library, symbol: str, card: Card) -> Any:
+        raised, failed = self._raised, ctypes.create_string_buffer(b"failed")
+        label = self._label
+
+        def entry(arguments: Any, count: int, *stream_and_device: object) -> int | None:
+            try:
+                if message := kernels.call(symbol, arguments, count, None, card):
+                    raise LaunchError(label + message)
+            except BaseException as error:  # which cannot cross the C++ between here and `explain`
+                raised.error = error
+                return ctypes.addressof(failed)
+            return None
+
+        return _Entry(entry)
+
+
+_loading = threading.Lock()
+_loaded: dict[str, ctypes.CDLL] = {}
+_operators: dict[tuple[str, str], tuple[Callable[..., Any], torch.library.Library]] = {}
+
+
+def _load(library: Path) -> tuple[str, ctypes.CDLL]:
+    """Once for each namespace, even if the cache has been copied: a second time would abort."""
+    with _loading:
+        if library.stem not in _loaded:
+            torch.ops.load_library(str(library))
+            _loaded[library.stem] = ctypes.CDLL(str(library))
+    return library.stem, _loaded[library.stem]
+
+
+def _native_operator(namespace: str, name: str) -> Callable[..., Any]:
+    with _loading:
+        if (namespace, name) not in _operators:
+            native = getattr(getattr(torch.ops, namespace), name).default
+            # Gradients are utils.operators' business, so the dispatcher need not stop for them.
+            registrations = torch.library.Library(namespace, "IMPL")
+            registrations.impl(name, torch.library.fallthrough_kernel, "Autograd")
+            _operators[namespace, name] = native._op, registrations
+    return _operators[namespace, name][0]
