@@ -142,11 +142,9 @@ def profile(device: torch.device, out: Path) -> Section:
     if device.type == "cuda":
         ceilings = measure_ceilings(device)
         section.data["ceilings"] = dataclasses.asdict(ceilings)
-        section.notes.append(
-            f"This card copies {ceilings.bytes_per_second / 1e12:.2f} TB/s, and multiplies "
-            f"matrices at {ceilings.fp32_flops / 1e12:.1f} TFLOP/s in FP32 and "
-            f"{ceilings.fp16_flops / 1e12:.0f} in FP16."
-        )
+        peaks = [[peak / 1e12 for peak in dataclasses.astuple(ceilings)]]
+        columns = ["a copy, TB/s", "FP32 products, TFLOP/s", "FP16 products, TFLOP/s"]
+        section.add_table("This card's ceilings", columns, peaks)
         for layer in ONE_KERNEL:
             section.records += time_layer(layer, device)
         for shape in shapes_for(device):
@@ -154,7 +152,8 @@ def profile(device: torch.device, out: Path) -> Section:
     else:
         section.notes.append("The roofline's ceilings and points need a GPU to be measured on.")
     # Last, because launches stay slower in a process that the profiler has been attached to.
-    section.data["tables"] = [cost_table(), profiler_table(device, out / "trace.json")]
+    for table in (cost_table(), profiler_table(device, out / "trace.json")):
+        section.add_table(**table)
     return section
 
 

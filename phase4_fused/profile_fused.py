@@ -68,10 +68,9 @@ def profile(device: torch.device, out: Path) -> Section:
         output_bytes = scores_bytes // LONG.N * LONG.D
         what = f"phase 4's peak allocation over its output's size at {LONG}"
         section.targets.append(Target(what, peak / output_bytes, 1.0, higher_is_better=False))
-        section.notes.append(
-            f"At {LONG} the fused kernels allocate {peak / 2**20:.0f} MiB. "
-            f"One matrix of scores would be {scores_bytes / 2**20:.0f} MiB."
-        )
+        row = [peak // 2**20, output_bytes // 2**20, scores_bytes // 2**20]
+        columns = ["the fused kernels allocate", "the output", "one matrix of scores"]
+        section.add_table(f"Memory at {LONG}, in MiB", columns, [row])
     section.targets += build_targets("phase 4", phase4_fused.RUNGS, device)
     return section
 

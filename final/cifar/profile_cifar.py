@@ -1,4 +1,4 @@
-"""Times an epoch of CIFAR-10 on each rung, after holding every layer to the PyTorch twin.
+"""Times an epoch of CIFAR-10 on each rung, after holding every layer to the PyTorch reference.
 
 Set LADDER_CIFAR_DATA to the binary version's folder or archive to measure accuracy too. Without
 it the images are random. Without a GPU, the emulator counts our kernels' work on a tiny batch.
@@ -189,19 +189,19 @@ def _add_accuracy(section: Section, train: Images, test: Images) -> None:
         return 100 * Trainer(make(recipe, train), recipe, train, test).train().test_accuracy
 
     ours = [percent(seed, functools.partial(CudnnEngine, design=BEST)) for seed in SEEDS]
-    twin = [percent(seed, TunedTorchEngine) for seed in SEEDS]
+    peer = [percent(seed, TunedTorchEngine) for seed in SEEDS]
     rows = [
         [name, *(f"{value:.2f}%" for value in (*values, statistics.mean(values)))]
-        for name, values in ((DEFAULT_RUNG, ours), (f"the twin, {COMPILED}", twin))
+        for name, values in ((DEFAULT_RUNG, ours), (COMPILED, peer))
     ]
     columns = ["variant", *(f"seed {seed}" for seed in SEEDS), "mean"]
     section.add_table(f"Test accuracy after epoch {Recipe.epochs}", columns, rows)
     section.notes.append(
         f"Accuracy is on {len(test):,} test images, after training on {len(train):,}. The goal is "
         f"a published cuDNN version's {PUBLISHED_ACCURACY}%, or {ALLOWED_SHORTFALL} points below "
-        "the twin if that is less."
+        "the compiled peer if that is less."
     )
-    goal = min(PUBLISHED_ACCURACY, round(statistics.mean(twin) - ALLOWED_SHORTFALL, 2))
+    goal = min(PUBLISHED_ACCURACY, round(statistics.mean(peer) - ALLOWED_SHORTFALL, 2))
     what = f"CIFAR-10 test accuracy at the last epoch, the mean of {len(SEEDS)} seeds"
     section.targets.append(Target(what, statistics.mean(ours), goal, "%"))
 

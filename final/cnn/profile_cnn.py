@@ -75,11 +75,12 @@ def _without_warm_up(section: Section, model: MnistCnn) -> None:
     with tf32(False):
         first, second = wall_clock_ms(call), wall_clock_ms(call)
         warm = time_by_wall_clock({"a": call, "b": call})
-    section.notes.append(
-        f"Timed once each and without warm-up, PyTorch is {first / second:,.0f}x faster than "
-        f"itself: {first:.1f} ms, then {second:.2f} ms. Warmed up and interleaved, the ratio is "
-        f"{warm['a'].median_ms / warm['b'].median_ms:.2f}."
-    )
+    times = {
+        "once each, without warm-up": (first, second),
+        "warmed up, in turns": (warm["a"].median_ms, warm["b"].median_ms),
+    }
+    rows = [[how, a, b, ratio(a / b)] for how, (a, b) in times.items()]
+    section.add_table("PyTorch against itself", ["timed", "first, ms", "second, ms", "gain"], rows)
 
 
 def _written_back_ends(weights: network.Weights, on_gpu: bool) -> dict[str, MnistCnn]:

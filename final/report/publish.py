@@ -6,19 +6,16 @@ A file that is given becomes docs/results.json first. Without one, the pages are
 """
 
 import argparse
-import itertools
 import sys
 from pathlib import Path
 
-from final.report import headlines
+from matplotlib.figure import Figure
+
 from final.report.account import RECORDED
-from final.report.as_markdown import as_markdown
-from final.report.blocks import Block, Paragraph
-from final.report.digest import TECHNIQUES, digest
+from final.report.markdown import fill
 from utils.files import write_atomically
 from utils.results import Results, UnreadableResults, load_results, save_results
-from utils.results.comparisons import comparisons, milliseconds
-from utils.results.tables import Table, ratio
+from utils.results.plot_style import render
 
 ROOT = RECORDED.parents[1]
 PAGE, README = "docs/performance.md", "README.md"
@@ -33,12 +30,16 @@ class CannotPublish(ValueError):
 
 def pages(results: Results, root: Path) -> dict[str, bytes]:
     """Each file's new content, by its path from the course's `root`."""
-    files = {README: _filled(root, README, _headlines(results))}
-    if gains := _technique_gains(results):
+    files = {README: _filled(root, README, fill("readme.md.j2", run=results))}
+    if gains := fill("attention_lesson.md.j2", run=results):
         files[ATTENTION_LESSON] = _filled(root, ATTENTION_LESSON, gains)
-    images: dict[str, bytes] = {}
-    files[PAGE] = f"{as_markdown(digest(results), images)}\n".encode()
-    return files | {f"docs/{name}": image for name, image in images.items()}
+
+    def linked(chart: Figure) -> str:
+        files[f"docs/figures/{chart.get_label()}.svg"] = render(chart, "svg")
+        return f"![{chart.get_suptitle()}](figures/{chart.get_label()}.svg)"
+
+    files[PAGE] = f"{fill('performance.md.j2', linked, run=results)}\n".encode()
+    return files
 
 
 def publish(results: Results, root: Path) -> None:
@@ -53,34 +54,14 @@ def publish(results: Results, root: Path) -> None:
             figure.unlink()
 
 
-def _filled(root: Path, name: str, blocks: list[Block]) -> bytes:
+def _filled(root: Path, name: str, measured: str) -> bytes:
     if not (root / name).is_file():
         raise CannotPublish(f"{root} has no {name}. Publish from a checkout.")
     before, _, rest = (root / name).read_text(encoding="utf-8").partition(BEGIN)
     _, end, after = rest.partition(END)
     if not end:
         raise CannotPublish(f"{name} needs the line {BEGIN} and, below it, {END}")
-    return f"{before}{BEGIN}\n\n{as_markdown(blocks, {})}\n\n{END}{after}".encode()
-
-
-def _headlines(results: Results) -> list[Block]:
-    table = headlines.table(results)
-    where = f"On the {results.device}, each beside its peer in one run"
-    return [Paragraph(f"{where} ([method and losses]({PAGE})):"), table] if table else []
-
-
-def _technique_gains(results: Results) -> list[Block]:
-    for steps in comparisons(each for each in results.records if each.operator == TECHNIQUES):
-        times = [{name: milliseconds(r) for name, r in t.records.items()} for t in steps.trials]
-        rows = [
-            [after, *(ratio(ms[before] / ms[after]) for ms in times)]
-            for before, after in itertools.pairwise(steps.variants())
-        ]
-        return [
-            Paragraph(f"Each one's gain over the step before it, on the {results.device}:"),
-            Table("", ["technique", *map(steps.label, steps.trials)], rows),
-        ]
-    return []
+    return f"{before}{BEGIN}\n\n{measured}\n\n{END}{after}".encode()
 
 
 def main() -> None:

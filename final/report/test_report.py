@@ -1,16 +1,15 @@
-"""The report, on runs that are made up for these tests so that the right words are known."""
+"""The report, on runs that are made up for these tests so that the right figures are known."""
 
+import copy
 import dataclasses
 import re
 
 import pytest
 
-from final.report import account, chapters, headlines, ladder, notebook, sentences
-from final.report.account import Account, findings
+from final.report import account, changes, headlines, ladder, notebook, overview, sections
+from final.report.account import Account
 from final.report.as_html import Page
-from final.report.blocks import Chart, Heading, Notice
-from final.report.changes import changes
-from final.report.digest import TABLES, digest, tables_named
+from final.report.markdown import fill
 from final.report.publish import (
     ATTENTION_LESSON,
     BEGIN,
@@ -23,7 +22,6 @@ from final.report.publish import (
     publish,
 )
 from utils.results import Failure, Results, load_results, save_results
-from utils.results.comparisons import comparisons
 from utils.results.records import Record, Section, Target
 
 CEILINGS = {"bytes_per_second": 1e12, "fp32_flops": 1e13, "fp16_flops": 1e14}
@@ -48,9 +46,17 @@ def run_of(*sections, device="Test card"):
     return Results(device, "abc1234", "2030-01-02T03:04:05+00:00", {"Python": "3"}, list(sections))
 
 
-def text_of(blocks):
-    """What a reader sees, without drawing the charts."""
-    return " ".join(block.sentence if isinstance(block, Chart) else repr(block) for block in blocks)
+def titled(chart):
+    return f"![{chart.get_suptitle()}]"
+
+
+def part(name, run, earlier=None, recorded=None):
+    """A part of the report as Markdown, without drawing its charts."""
+    return fill("report.md.j2", titled, part=name, run=run, earlier=earlier, recorded=recorded)
+
+
+def bar_texts(chart):
+    return [text.get_text() for text in chart.axes[0].texts]
 
 
 @pytest.fixture
@@ -79,66 +85,31 @@ def emulator_run():
     )
 
 
-def test_the_climb_is_told_from_the_data(gpu_run):
-    (chart,) = ladder.timed_climb(gpu_run)
-    assert "20.0 ms in phase 2's `naive` and 0.500 ms in phase 5's `wmma`" in chart.sentence
-    assert "**40.0x as fast**" in chart.sentence
-    assert "phase 3 gains 4.00x and phase 5 gains 10.0x (in FP16)" in chart.sentence
-    assert "runs at 0.80x its speed" in chart.sentence
-    assert [label.get_text() for label in chart.figure.axes[0].get_yticklabels()] == [
-        *("phase 2: naive, FP32", "phase 3: tiled, FP32", "PyTorch, FP32"),
-        *("phase 5: wmma, FP16", "cuDNN, FP16"),
+def test_the_climb_counts_its_gains_from_our_slowest_rung(gpu_run):
+    chart = ladder.timed_chart(gpu_run)
+    assert [label.get_text() for label in chart.axes[0].get_yticklabels()] == [
+        *("cuDNN, FP16", "phase 5: wmma, FP16", "PyTorch, FP32"),
+        *("phase 3: tiled, FP32", "phase 2: naive, FP32"),
     ]
+    assert bar_texts(chart)[:5] == ["50.0x", "40.0x", "5.00x", "4.00x", "1.00x"]
 
 
 def test_the_terminal_gets_the_climb_as_a_table(gpu_run, emulator_run):
     assert ladder.table(gpu_run).rows[-2] == ["phase 5: wmma, FP16", "0.500", "20.0", "40.0x"]
-    assert ladder.table(emulator_run) is None
+    assert ladder.table(emulator_run).rows == []
 
 
-def test_a_loss_is_told_and_a_floor_is_no_rival():
+def test_a_loss_is_shown_and_a_floor_is_no_rival():
     times = {64: (1.0, 4.0), 128: (2.0, 1.0)}
     records = [
         timed(variant, ms, role, shape={"N": length})
         for length, (ours, peer) in times.items()
         for variant, ms, role in (("a", ours, "ours"), ("B", peer, "peer"), ("copy", 0.1, "peer"))
     ]
-    sentence = sentences.about(comparisons(records)[0], CEILINGS)
-    assert "up to 10.0 TFLOP/s, 100% of the measured roof" in sentence
-    assert "**1.41x** the speed of `B`" in sentence
-    assert (
-        "faster in 1 of the 2 cases; at worst ours has 0.50x the speed of `B`, at N=128."
-        in sentence
-    )
-
-
-@pytest.mark.parametrize(
-    ("key", "data", "words"),
-    [
-        ("peak_memory", {"a": {"512": 1, "1024": 2**21}}, "N = 1,024 one call allocates 2.00 MiB"),
-        ("breakdown", {"fused": {"conv": 3.0, "fc": 1.0}}, "conv takes 75% of `fused`"),
-        ("by_batch", {"P": {"8": 4.0}, "a": {"8": 2.0}}, "4,000 images a second, **2.00x**"),
-        ("accuracy_by_timesteps", {"2": 0.8, "4": 0.9, "16": 0.85}, "best at T = 4, with **90.00%"),
-        ("spike_raster", {"timesteps": 4, "layers": {"fc": [0b1011, 0]}}, "38% in fc"),
-    ],
-)
-def test_each_series_has_its_sentence(key, data, words):
-    assert words in sentences.about_series(key, data)
-
-
-def test_missed_targets_come_first(gpu_run):
-    _, paragraph, missed, folded = chapters.targets(gpu_run)
-    assert "1 of 2 targets met" in paragraph.text
-    assert missed.rows == [["Hard", "≥ 1x", "0.80x", "missed"]]
-    assert folded.blocks[0].rows == [["Easy", "≥ 2x", "3.00x", "met"]]
-
-
-def test_the_losses_name_the_peer_and_the_case(gpu_run):
-    at = "B=4 H=8 N=2048 D=64 FP16"
-    *_, table = chapters.losses(gpu_run)
-    assert table.rows == [["Five: attention", "1 of 1", "0.80x", "cuDNN", at]]
-    del gpu_run.sections[-1]
-    assert "No peer is faster" in text_of(chapters.losses(gpu_run))
+    section = Section("s", "Five: S", records)
+    assert sections.speedups(section).rows[0][1:] == ["B", "1.41x", "0.50x", "4.00x", "2"]
+    (loss,) = overview.losses(run_of(section)).rows
+    assert loss == ["Five: attention", "1 of 2", "0.50x", "B", "N=128 FP32"]
 
 
 def test_fp32_and_fp16_are_never_averaged_together():
@@ -147,8 +118,46 @@ def test_fp32_and_fp16_are_never_averaged_together():
         for dtype, ours in (("float32", 4.0), ("float16", 1.0))
         for variant, ms, role in (("a", ours, "ours"), ("cuBLAS", 2.0, "peer"))
     ]
-    sentence = sentences.about(comparisons(records)[0], CEILINGS)
-    assert re.search(r"In FP16, .*\*\*2.00x\*\*.* In FP32, .*\*\*0.50x\*\*", sentence)
+    assert [row[:3] for row in sections.speedups(Section("s", "S", records)).rows] == [
+        ["attention, FP16", "cuBLAS", "2.00x"],
+        ["attention, FP32", "cuBLAS", "0.50x"],
+    ]
+
+
+def test_the_speed_in_a_graph_and_the_hosts_times_stand_beside_the_headline():
+    ours = dataclasses.replace(timed("a", 1.0), host_ms=0.012, graph_ms=0.5)
+    peer = dataclasses.replace(timed("B", 1.0, "peer"), host_ms=0.008, graph_ms=1.0)
+    table = sections.speedups(Section("s", "S", [ours, peer]))
+    assert table.columns[-3:] == ["in a graph", "our host µs", "peer's host µs"]
+    assert table.rows[0][-3:] == ["2.00x", "12.0", "8.00"]
+
+
+def test_a_grid_has_an_operators_rates_and_a_models_times():
+    records = [timed("a", 0.5, shape={"N": 1}), timed("B", 1.0, "peer", shape={"N": 1})]
+    records.append(timed("a", 4.0, shape={"N": 2}))
+    (rates,) = sections.grids(Section("s", "S", records))
+    assert rates.columns == ["", "N=1", "N=2"]
+    assert rates.rows == [["a", "20.0", "2.50"], ["B", "10.0", "-"]]
+    records = [dataclasses.replace(record, clock="wall") for record in records]
+    (times,) = sections.grids(Section("s", "S", records))
+    assert times.rows[0] == ["a", "0.500", "4.00"]
+
+
+def test_missed_targets_come_first(gpu_run):
+    missed, folded = part("own findings", gpu_run).split("The targets that were met")
+    assert "Met: 1 of 2" in missed
+    assert "| Hard | ≥ 1x | 0.80x | missed |" in missed
+    assert "| Easy | ≥ 2x | 3.00x | met |" in folded
+
+
+def test_an_older_clock_is_never_called_do_bench(gpu_run):
+    older = copy.deepcopy(gpu_run)
+    for section in older.sections:
+        section.records = [dataclasses.replace(each, clock="device") for each in section.records]
+    assert "(do_bench)" in part("own findings", gpu_run)
+    assert not re.search(r"[(*]do_bench", part("opening", older) + part("own findings", older))
+    assert "different clocks" in part("comparison", gpu_run, older)
+    assert "different clocks" not in part("comparison", gpu_run, gpu_run)
 
 
 def test_a_headline_counts_the_cases_of_each_peer():
@@ -179,29 +188,27 @@ def test_cuda_and_triton_stand_side_by_side():
         for role, times in (("ours", ours), ("peer", peers))
         for variant, ms in times.items()
     ]
-    _, chart = chapters.twins(run_of(Section("s", "S", records)))
-    assert "**0.50x** the speed of our Triton twin, 2.50x that of PyTorch" in chart.sentence
-    assert [bar.get_height() for bar in chart.figure.axes[0].patches] == [2, 10, 5, 20]
+    chart = overview.side_by_side(run_of(Section("s", "S", records)))
+    assert bar_texts(chart) == ["PyTorch: 2.00", "Triton: 10.0", "CUDA: 5.00", "a plain copy: 20.0"]
 
 
 @pytest.mark.parametrize("kept", [[], [0], [1], [2], [3], [0, 1], [1, 2, 3]], ids=str)
 def test_any_sections_may_be_missing(gpu_run, kept):
     run = run_of(*(gpu_run.sections[index] for index in kept), Section("phase4_fused", "Four"))
-    blocks = list(findings(run))
-    titles = [block.text for block in blocks if isinstance(block, Heading)]
-    assert ("The roofline" in titles) == (0 in kept)
-    assert [section.title for section in run.sections] == [
-        t for t in titles if " " not in t and t not in ("Targets", "Losses", "Errors")
-    ]
-    assert "No kernel of this section is written yet" in text_of(blocks)
-    assert not re.search(r"\bNone\b|\bnan\b", text_of([*blocks, *digest(run)]))
+    text = part("opening", run) + part("own findings", run)
+    assert ("## The roofline" in text) == (0 in kept)
+    assert re.findall(r"(?m)^### (.*)", text) == [section.title for section in run.sections]
+    assert text.count("No kernel of this section is written yet") == 1
+    assert not re.search(r"\bNone\b|\bnan\b", text + fill("performance.md.j2", titled, run=run))
 
 
 def test_the_emulator_shows_traffic_and_no_speed(emulator_run):
-    text = text_of(findings(emulator_run))
-    assert "ask global memory for 16.0 MiB" in text
-    assert "from 0.250 to 16.0 FLOPs a byte" in text
-    assert "Stores fall from 128 KiB to 32.0 KiB in phase 4" in text
+    assert bar_texts(ladder.counted_chart(emulator_run)) == [
+        "16.0 MiB, 0.250 FLOPs a byte",
+        "256 KiB, 16.0 FLOPs a byte",
+    ]
+    text = part("opening", emulator_run) + part("own findings", emulator_run)
+    assert "| fused | 224 KiB | 32.0 KiB |" in text
     assert not re.search(r"\bms\b|TFLOP", text)
 
 
@@ -210,47 +217,45 @@ def test_recorded_times_are_labelled_and_stand_in_only_for_the_emulator(
 ):
     monkeypatch.setattr(account, "RECORDED", tmp_path / "recorded.json")
     save_results(emulator_run, tmp_path / "results.json")
-    assert list(Account.of(tmp_path).recorded_findings()) == []
+    assert Account.of(tmp_path).recorded_findings() == []
 
     save_results(gpu_run, account.RECORDED)
-    assert "2 outputs in 2 sections passed" in text_of(Account.of(tmp_path).own_findings())
-    recorded = Account.of(tmp_path).recorded_findings()
-    assert next(recorded) == Heading("Recorded on the Test card", level=1)
-    assert "the Test card, commit `abc1234`, 2030-01-02" in next(recorded).text
-    assert list(Account.of(account.RECORDED).recorded_findings()) == []
+    (recorded,) = Account.of(tmp_path).recorded_findings()
+    assert recorded.startswith("# Recorded on the Test card\n\n> **Everything below is recorded")
+    assert "the Test card, commit `abc1234`, 2030-01-02" in recorded
+    assert "40.0x" in recorded
+    assert "40.0x" not in part("own findings", emulator_run, recorded=gpu_run)
+    assert Account.of(account.RECORDED).recorded_findings() == []
 
 
 def test_two_runs_are_compared_beyond_their_noise():
     noisy = dataclasses.replace(timed("noisy", 1.0), spread_ms=0.3)
-    before = [
-        timed("better", 2.0),
-        timed("worse", 1.0),
-        timed("same", 1.0),
-        noisy,
-        timed("gone", 1),
-    ]
+    before = [timed("better", 2.0), timed("worse", 1.0), timed("same", 1.0), noisy]
     after = [timed("better", 1.0), timed("worse", 1.5), timed("same", 1.01), timed("noisy", 1.2)]
-    blocks = list(changes(run_of(Section("s", "S", before)), run_of(Section("s", "S", after))))
-    assert "**1 are faster and 1 slower**; 2 did not change" in text_of(blocks)
-    assert "0 only in this run, 1 only in the other" in text_of(blocks)
-    verdicts = [row[-2:] for row in blocks[-1].blocks[0].rows]
-    assert verdicts == [
-        ["2.00x", "faster"],
-        ["0.67x", "slower"],
-        ["0.99x", "same"],
-        ["0.83x", "same"],
-    ]
+    earlier = run_of(Section("s", "S", [*before, timed("gone", 1)]))
+    later = run_of(Section("s", "S", after))
+    shared = changes.between(earlier, later)
+    assert [change.verdict for change in shared] == ["faster", "slower", "same", "same"]
+    assert bar_texts(changes.chart(shared)) == ["-50%", "+50%"]
+    text = part("comparison", later, earlier)
+    assert "| our kernels | 1 | 1 | 2 | 1.02x |" in text
+    assert "Only in this one: 0.\nOnly in the other: 1." in text
 
 
 def test_times_are_not_compared_with_counts(gpu_run, emulator_run):
-    assert "do not compare" in text_of(changes(gpu_run, emulator_run))
-    assert "2 did not change." in text_of(changes(emulator_run, emulator_run))
+    assert "do not compare" in part("comparison", gpu_run, emulator_run)
+    assert "| our kernels | 0 | 0 | 2 | 1.00x |" in part("comparison", emulator_run, emulator_run)
 
 
-def test_a_compilers_message_is_shown_as_text():
-    html = Page().write([Notice("`tile<16>` failed", "<script>kernel<<<1, 1>>>")])
-    assert "<code>tile&lt;16&gt;</code>" in html
-    assert "<script" not in html
+def test_a_compilers_message_and_a_scripts_words_are_shown_as_text():
+    section = Section("s", "S", notes=["`tile<16>` beats tile<half> and a<b."])
+    section.add_table("T", ["a|b"], [["vector<int>"]])
+    run = run_of(section)
+    run.failures.append(Failure("broken.cu", "error:\n\n```\n<table>kernel<<<1, 1>>> **"))
+    html = Page().write([part("opening", run), part("own findings", run)])
+    assert "<code>tile&lt;16&gt;</code> beats tile&lt;half&gt; and a&lt;b." in html
+    assert "<th>a|b</th>" in html and "<td>vector&lt;int&gt;</td>" in html
+    assert "<code>error:\n\n```\n&lt;table&gt;kernel&lt;&lt;&lt;1, 1&gt;&gt;&gt; **" in html
 
 
 @pytest.mark.slow
@@ -260,9 +265,9 @@ def test_the_notebook_becomes_one_page_without_code(gpu_run, tmp_path):
     save_results(gpu_run, tmp_path / "results.json")
     notebook.export(tmp_path, tmp_path, tmp_path / "report.html")
     html = (tmp_path / "report.html").read_text(encoding="utf-8")
-    for expected in ("40.0x as fast", "phase4_fused failed", "Against the other run", "<nav>"):
+    for expected in ("40.0x", "phase4_fused failed", "Against the other run", "<nav>"):
         assert expected in html
-    assert html.count("<img") == html.count("<figcaption") >= 3
+    assert html.count("<img") >= 3
     assert all(
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', html)
     )
@@ -311,7 +316,7 @@ in_a_checkout = pytest.mark.skipif(
 
 @in_a_checkout
 def test_the_readme_and_the_docs_say_what_the_recorded_run_says(monkeypatch):
-    monkeypatch.setattr("final.report.as_markdown.render", lambda figure, kind: b"")
+    monkeypatch.setattr("final.report.publish.render", lambda figure, kind: b"")
     files = pages(load_results(account.RECORDED), ROOT)
     assert all((ROOT / name).is_file() for name in files)
     for name in (README, PAGE, ATTENTION_LESSON):
@@ -323,9 +328,7 @@ def test_the_readme_and_the_docs_say_what_the_recorded_run_says(monkeypatch):
 @in_a_checkout
 def test_no_renamed_operator_or_peer_drops_out_of_the_docs():
     recorded = load_results(account.RECORDED)
-    sections = {section.name: section for section in recorded.sections}
-    wanted = [(section, name) for section, names in TABLES.items() for name in names]
-    assert [name for section, name in wanted if not tables_named(name, sections[section])] == []
+    assert overview.technique_gains(recorded).rows
     assert [(row[0], bool(row[-1])) for row in headlines.table(recorded).rows] == [
-        (contest.what, bool(contest.usual)) for contest in headlines.CONTESTS
+        (what, bool(headline.usual)) for what, headline in headlines.HEADLINES.items()
     ]

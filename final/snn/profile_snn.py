@@ -211,10 +211,12 @@ def _add_speed_targets(setup: Setup, section: Section, best: SpikingNet, cold_ms
             "upload": lambda: resident.copy_(setup.pixels, non_blocking=True),
         }
     ) | time_by_wall_clock({"tenfold": lambda: best.predict(many)})
+    parts = {"once": f"the {best.rung} rung", "upload": "the upload"}
+    rows = [[what, times[name].median_ms] for name, what in parts.items()]
+    section.add_table("In turns with the upload alone, by the wall clock", ["", "ms"], rows)
     section.notes.append(
-        "Taking turns with PyTorch leaves the host's caches cold. Taking turns with the upload "
-        f"alone, which needs {times['upload'].median_ms:.3f} ms, the bitwise rung needs "
-        f"{times['once'].median_ms:.3f} ms."
+        "Taking turns with PyTorch leaves the host's caches cold, so the best rung is also timed "
+        "in turns with the upload alone."
     )
     growth = times["tenfold"].median_ms / times["once"].median_ms
     warm_ms = next(each.time_ms or 0.0 for each in section.records if each.variant == best.rung)
@@ -245,12 +247,10 @@ def _add_accuracy(setup: Setup, section: Section) -> None:
     images = len(setup.labels)
     section.data["accuracy_by_timesteps"] = {str(t): count / images for t, count in correct.items()}
     rows = [[t, count, f"{count / images:.2%}"] for t, count in correct.items()]
-    section.add_table("Accuracy against time steps", ["T", "right", "accuracy"], rows)
-    section.notes.append(
-        f"At T = {TIMESTEPS}, {f'the {model.rung} rung' if model.rung else 'PyTorch'} gets "
-        f"{correct[TIMESTEPS]:,} of the {images:,} test images right with "
-        f"{'the shipped weights' if setup.own_weights else 'the weights in LADDER_SNN_WEIGHTS'}."
-    )
+    who = f"the {model.rung} rung" if model.rung else "PyTorch"
+    weights = "the shipped weights" if setup.own_weights else "the weights in LADDER_SNN_WEIGHTS"
+    title = f"Accuracy against time steps, on {images:,} test images: {who}, {weights}"
+    section.add_table(title, ["T", "right", "accuracy"], rows)
     if setup.own_weights and model.rung:
         accuracy = 100 * correct[TIMESTEPS] / images
         section.targets.append(Target(f"SNN: test accuracy at T = {TIMESTEPS}", accuracy, 90, "%"))

@@ -13,8 +13,8 @@ from functools import partial
 
 import torch
 
-from final.transformer.contenders import COMPILED, FP16, FP32, OURS, Contenders, Size
 from final.transformer.rungs_used import rungs_used
+from final.transformer.variants import COMPILED, FP16, FP32, OURS, Size, Variants
 from utils.build.errors import NotWrittenYet
 from utils.checking import compare
 from utils.results.records import Record, Section, Target, geometric_mean, speedups
@@ -44,13 +44,13 @@ def profile(device: torch.device, out: Path) -> Section:
     rungs: dict[str, dict[str, str]] = {}
     try:
         for size in SIZES if on_gpu else (EMULATOR_SIZE,):
-            contenders = Contenders(size, device)
+            variants = Variants(size, device)
             for shape in SHAPES if on_gpu else (EMULATOR_SHAPE,):
-                records, error_ratio = _measure(contenders, shape)
+                records, error_ratio = _measure(variants, shape)
                 section.records += records
                 error_ratios.append(error_ratio)
                 point = f"B={shape[0]} N={shape[1]} hidden={size.hidden}"
-                rungs[point] = rungs_used(contenders.ours, shape)
+                rungs[point] = rungs_used(variants.ours, shape)
     except NotWrittenYet as unwritten:
         section.notes.append(f"The Transformer is left out, as it needs what is {unwritten}.")
         return section
@@ -63,26 +63,26 @@ def profile(device: torch.device, out: Path) -> Section:
 
 def warm_up(device: torch.device) -> None:
     """Fills torch.compile's cache."""
-    contenders = Contenders(COMPILED_SIZE, device)
+    variants = Variants(COMPILED_SIZE, device)
     with torch.no_grad():
         for shape in COMPILED_SHAPES:
-            contenders.compiled(contenders.random_ids(shape))
+            variants.compiled(variants.random_ids(shape))
 
 
 @torch.no_grad()
-def _measure(contenders: Contenders, shape: tuple[int, int]) -> tuple[list[Record], float]:
+def _measure(variants: Variants, shape: tuple[int, int]) -> tuple[list[Record], float]:
     """The records of one point, and our largest error over that of PyTorch in FP16."""
-    size, ids = contenders.size, contenders.random_ids(shape)
-    contenders.ours(ids)
-    accuracy = compare(contenders.ours(ids), contenders.fp64(ids), contenders.fp16(ids))
+    size, ids = variants.size, variants.random_ids(shape)
+    variants.ours(ids)
+    accuracy = compare(variants.ours(ids), variants.fp64(ids), variants.fp16(ids))
     compiled = size == COMPILED_SIZE and shape in COMPILED_SHAPES
     sizes = {"B": shape[0], "N": shape[1], "hidden": size.hidden, "layers": size.layers}
     flops, moved = size.flops(*shape), size.bytes(*shape)
     seconds_each = SECONDS_EACH_IF_COMPILED if compiled else SECONDS_EACH
     records = measure(
         Workload("transformer", sizes, torch.float16, ids.device, flops, moved),
-        ours={OURS: partial(contenders.ours, ids)},
-        peers=contenders.peers(ids, compiled) if ids.is_cuda else {},
+        ours={OURS: partial(variants.ours, ids)},
+        peers=variants.peers(ids, compiled) if ids.is_cuda else {},
         verify=lambda logits: accuracy.error,
         timer=partial(time_by_wall_clock, seconds_each=seconds_each),
     )
@@ -93,9 +93,6 @@ def _report_rungs(section: Section, rungs: dict[str, dict[str, str]]) -> None:
     steps = list(next(iter(rungs.values())))
     rows = [[point, *used.values()] for point, used in rungs.items()]
     section.add_table("The rung that ran each step", ["shape", *steps], rows)
-    names = {step: sorted({used[step] for used in rungs.values()}) for step in steps}
-    listed = "; ".join(f"{step}: {' or '.join(names[step])}" for step in steps)
-    section.notes.append(f"The rungs that ran are {listed}.")
 
 
 def _targets(records: list[Record], error_ratio: float) -> list[Target]:

@@ -63,8 +63,9 @@ def _summarise(path: Path, sections: int, console: "Console") -> None:
     if recorded:
         where = f"{recorded.device}, commit {recorded.commit}, {recorded.date}"
         console.print(f"Recorded on the {where}, and not measured here:", style="yellow")
-    for table in filter(None, (part.table(recorded or results) for part in (ladder, headlines))):
-        print_table(table, console)
+    for table in (part.table(recorded or results) for part in (ladder, headlines)):
+        if table.rows:
+            print_table(table, console)
     console.print(
         f"{len(results.sections)} of {sections} sections ran here, "
         f"and {results.checked} outputs passed their check."

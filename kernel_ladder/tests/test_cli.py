@@ -117,6 +117,15 @@ def test_a_section_has_many_names(names, section):
         assert [script.section for script in find_scripts(ROOT, [name])] == [section]
 
 
+@pytest.mark.parametrize("name", ["5", "phase5_complete"])
+def test_phase_5_stands_for_each_of_its_topics_once_and_then_its_own_script(name):
+    *topics, own = find_scripts(ROOT, [name, "gemm"])
+    assert own.module == "phase5_complete.profile_complete"
+    assert sorted(ROOT / topic.path for topic in topics) == sorted(
+        ROOT.glob("phase5_complete/*/profile_*.py")
+    )
+
+
 @pytest.mark.parametrize("arguments", [["profile", "9"], ["profile", ""], ["run", "--only", "9"]])
 def test_an_unknown_section_is_refused_with_the_choices(arguments):
     result = CliRunner().invoke(build_app(), arguments)

@@ -91,17 +91,17 @@ def _add_swiglu(section: Section, inputs: Sequence[torch.Tensor]) -> None:
 
 def _add_accuracy(section: Section, ours: Any, plain: torch.Tensor, exact: torch.Tensor) -> None:
     allowed = FP32_TOLERANCE * (1 + exact.abs())
-    for name, result in (("The split FP16 product", ours), ("PyTorch's own FP32", plain)):
+    rows: list[list[Any]] = []
+    for name, result in (("split FP16", ours), ("PyTorch's FP32", plain)):
         error = (result - exact).abs()
         outside = int((~(error <= allowed)).sum())
-        section.notes.append(
-            f"{name} has a relative error of {error.norm() / exact.norm():.1e}. It leaves "
-            f"{outside} of {exact.numel():,} elements outside rtol = atol = {FP32_TOLERANCE} of "
-            f"FP64, and its worst uses {(error / allowed).max():.0%} of that tolerance."
-        )
+        relative, worst = error.norm() / exact.norm(), (error / allowed).max()
+        rows.append([name, f"{relative:.1e}", outside, exact.numel(), f"{worst:.0%}"])
         if result is ours:
             what = f"SwiGLU float32: elements outside rtol = atol = {FP32_TOLERANCE} of FP64"
             section.targets.append(Target(what, outside, 0, "", higher_is_better=False))
+    columns = ["product", "relative error", "elements outside", "of", "most of the tolerance used"]
+    section.add_table(f"FP32 SwiGLU against FP64, rtol = atol = {FP32_TOLERANCE}", columns, rows)
 
 
 def _measure_gate(

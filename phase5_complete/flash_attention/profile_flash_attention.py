@@ -171,20 +171,12 @@ def _headline(section: Section, device: torch.device) -> None:
 
 
 def _lengths(section: Section, device: torch.device) -> None:
-    records = []
     for head_dim, causal in ((128, False), (128, True), (64, False), (64, True)):
         for length in LENGTHS:
             case = Case(Shape(1, 32, length, head_dim, causal), device)
             ours = case.rungs("wgmma") or case.rungs("mma") or case.rungs("wmma")
             best_peer = dict(list(case.peers().items())[:1])
-            records += case.measure("attention by length", ours, best_peer)
-    section.records += records
-    if ratios := speedups(records, "wgmma", "cuDNN"):
-        section.notes.append(
-            f"Over {len(ratios)} further shapes, with lengths from {LENGTHS[0]:,} to "
-            f"{LENGTHS[-1]:,}, the Hopper kernel runs at {min(ratios):.2f}x to {max(ratios):.2f}x "
-            f"cuDNN's speed, with a geometric mean of {geometric_mean(ratios):.2f}x."
-        )
+            section.records += case.measure("attention by length", ours, best_peer)
 
 
 def _ablations(section: Section, device: torch.device) -> None:

@@ -6,13 +6,23 @@ from dataclasses import dataclass
 from utils.results.records import Record
 
 _DTYPES = {"float32": "FP32", "float16": "FP16", "bfloat16": "BF16", "float64": "FP64"}
+_CLOCKS = {"do_bench": "do_bench", "device": "device time", "wall": "wall clock", None: "own timer"}
 # Below this many FLOPs a byte no card runs out of arithmetic, so bandwidth is the figure to read.
 _MEMORY_BOUND_INTENSITY = 10
-_POINTS_OF_A_SWEEP = 4
 
 
 def precision(dtype: str) -> str:
     return _DTYPES.get(dtype, dtype)
+
+
+def words(record: Record) -> list[str]:
+    """Its shape and dtype, such as ["B=2", "N=4096", "causal", "FP16"]."""
+    sizes = [name if name == "causal" else f"{name}={n}" for name, n in record.shape.items() if n]
+    return [*sizes, precision(record.dtype)]
+
+
+def clocks(records: Iterable[Record]) -> str:
+    return ", ".join(dict.fromkeys(_CLOCKS[record.clock] for record in records))
 
 
 def is_floor(variant: str) -> bool:
@@ -25,64 +35,39 @@ def milliseconds(record: Record) -> float:
     return record.time_ms
 
 
+def speedup(ours: Record, peer: Record) -> float:
+    return milliseconds(peer) / milliseconds(ours)
+
+
 def traffic(record: Record) -> int:
     """The bytes that the threads asked global memory for, by the emulator's count."""
     return record.counts.get("global_load_bytes", 0) + record.counts.get("global_store_bytes", 0)
 
 
-def counted_intensity(record: Record) -> float | None:
-    """FLOPs for each byte of `traffic`: where the kernel stands on the roofline's axis."""
-    return record.flops / traffic(record) if traffic(record) else None
-
-
-@dataclass(frozen=True)
-class Trial:
-    """The variants that ran on one shape in one dtype."""
-
-    records: dict[str, Record]  # by variant
+class Case(dict[str, Record]):
+    """The records of one shape in one dtype, by variant."""
 
     @property
     def first(self) -> Record:
-        return next(iter(self.records.values()))
-
-    @property
-    def words(self) -> list[str]:
-        """Such as ["B=2", "N=4096", "causal", "FP16"]."""
-        sizes = self.first.shape.items()
-        named = [name if name == "causal" else f"{name}={size}" for name, size in sizes if size]
-        return [*named, precision(self.first.dtype)]
+        return next(iter(self.values()))
 
     def fastest(self, role: str) -> Record | None:
-        rivals = (each for name, each in self.records.items() if not is_floor(name))
-        timed = (each for each in rivals if each.role == role and each.time_ms)
-        return min(timed, key=milliseconds, default=None)
-
-
-@dataclass(frozen=True)
-class Contest:
-    trial: Trial
-    peer: str
-    speedup: float
+        timed = (each for each in self.values() if each.role == role and each.time_ms)
+        return min((e for e in timed if not is_floor(e.variant)), key=milliseconds, default=None)
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """One operator's trials."""
-
     operator: str
-    trials: list[Trial]
+    cases: list[Case]
 
     @property
     def records(self) -> list[Record]:
-        return [record for trial in self.trials for record in trial.records.values()]
+        return [record for case in self.cases for record in case.values()]
 
     @property
     def timed(self) -> bool:
         return all(record.time_ms for record in self.records)
-
-    @property
-    def in_detail(self) -> bool:
-        return any(record.host_ms for record in self.records)
 
     @property
     def memory_bound(self) -> bool:
@@ -101,71 +86,34 @@ class Comparison:
         return list(dict.fromkeys(each.variant for each in records if role in (None, each.role)))
 
     @property
-    def title(self) -> str:
-        """The operator, and what all its trials have in common."""
-        return ", ".join(filter(None, [self.operator, " ".join(self.shared_words)]))
-
-    def label(self, trial: Trial) -> str:
-        """What sets `trial` apart from the others."""
-        shared = self.shared_words
-        return " ".join(word for word in trial.words if word not in shared)
-
-    def leader(self) -> str | None:
-        """The variant of ours that is the fastest in most trials."""
-        winners = [best.variant for trial in self.trials if (best := trial.fastest("ours"))]
-        return max(winners, key=winners.count, default=None)
-
-    def speedups_over(self, peer: str) -> list[tuple[Trial, float]]:
-        """How many times faster our fastest variant is than `peer`, where both were timed."""
-        return [
-            (trial, milliseconds(trial.records[peer]) / milliseconds(best))
-            for trial in self.trials
-            if peer in trial.records and (best := trial.fastest("ours"))
-        ]
-
-    def contested(self) -> "Comparison | None":
-        """Without the trials in which one variant ran alone."""
-        trials = [trial for trial in self.trials if len(trial.records) > 1]
-        return Comparison(self.operator, trials) if trials else None
-
-    def contests(self) -> list[Contest]:
-        """Our fastest variant against the fastest peer, in each trial that has both."""
-        return [
-            Contest(trial, peer.variant, milliseconds(peer) / milliseconds(ours))
-            for trial in self.trials
-            if (ours := trial.fastest("ours")) and (peer := trial.fastest("peer"))
-        ]
-
-    def losses(self) -> list[Contest]:
-        """The worst comes first. What reads as 1.00x is a tie."""
-        lost = (contest for contest in self.contests() if round(contest.speedup, 2) < 1)
-        return sorted(lost, key=lambda contest: contest.speedup)
-
-    def sweeps(self) -> "list[Comparison]":
-        """The runs of trials that differ only in the length N and the batch size B."""
-        runs: dict[tuple[str, ...], dict[int, Trial]] = {}
-        for trial in self.trials:
-            if {"B", "N"} <= trial.first.shape.keys():
-                rest = tuple(word for word in trial.words if not word.startswith(("N=", "B=")))
-                runs.setdefault(rest, {})[trial.first.shape["N"]] = trial
-        return [
-            Comparison(self.operator, [run[length] for length in sorted(run)])
-            for run in runs.values()
-            if len(run) >= _POINTS_OF_A_SWEEP
-        ]
+    def shared_words(self) -> list[str]:
+        first, *others = (words(case.first) for case in self.cases)
+        return [word for word in first if all(word in other for other in others)]
 
     @property
-    def shared_words(self) -> list[str]:
-        first, *others = (trial.words for trial in self.trials)
-        return [word for word in first if all(word in words for words in others)]
+    def title(self) -> str:
+        """The operator, what all its cases have in common, and the clock."""
+        name = ", ".join(filter(None, [self.operator, " ".join(self.shared_words)]))
+        return f"{name} ({clocks(self.records)})" if self.timed else name
+
+    def label(self, case: Case) -> str:
+        """What sets `case` apart from the others."""
+        shared = self.shared_words
+        return " ".join(word for word in words(case.first) if word not in shared)
+
+    def pairs(self, peer: str | None = None) -> list[tuple[Record, Record]]:
+        """Our fastest variant and `peer`, or else the fastest peer, in each case that has both."""
+        return [
+            (ours, rival)
+            for case in self.cases
+            if (ours := case.fastest("ours"))
+            and (rival := case.fastest("peer") if peer is None else case.get(peer))
+        ]
 
 
 def comparisons(records: Iterable[Record]) -> list[Comparison]:
-    operators: dict[str, dict[tuple[str, str], dict[str, Record]]] = {}
+    operators: dict[str, dict[tuple[str, str], Case]] = {}
     for record in records:
-        trials = operators.setdefault(record.operator, {})
-        trials.setdefault((record.shape_text, record.dtype), {})[record.variant] = record
-    return [
-        Comparison(operator, [Trial(variants) for variants in trials.values()])
-        for operator, trials in operators.items()
-    ]
+        cases = operators.setdefault(record.operator, {})
+        cases.setdefault((record.shape_text, record.dtype), Case())[record.variant] = record
+    return [Comparison(operator, list(cases.values())) for operator, cases in operators.items()]

@@ -1,13 +1,13 @@
-"""How every chart looks, and how one becomes a file."""
+"""How every chart looks, the bars and lines that charts are made of, and how one becomes a file."""
 
 import io
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any, Literal
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import matplotlib
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -21,24 +21,15 @@ PEERS = ("#7b8794", "#8c6239", "#3e4c59", "#d9b44a", "#b98b8b")
 ORANGE, RED, PALE_GREY = "#e08a1e", "#c8503c", "#c3cad2"
 # The peers that come back in chart after chart keep their colour.
 _KNOWN_PEERS = {"PyTorch": ORANGE, "cuDNN": RED, "cuBLAS": RED, "SDPA": RED, "copy": PALE_GREY}
-PHASES = {
-    "phase1": "#7b8794",
-    "phase2": "#7cc4e8",
-    "phase3": "#17a085",
-    "phase4": "#8a63d2",
-    "phase5": "#1552b0",
-    "final": "#c8503c",
-}
-MARKERS = "osD^vP*X<>"
-WIDTH_INCHES = 9.0
+_MARKERS = "osD^vP*X<>"
+_WIDTH_INCHES, _INCHES_A_BAR = 9.0, 0.2
 _CHARACTERS_A_LINE = 110
 
 _STYLE: Any = {
     "font.size": 10.5,
     "text.color": INK,
     "text.parse_math": False,
-    "axes.titlesize": 11.5,
-    "axes.titleweight": "bold",
+    "axes.titlesize": 10.5,
     "axes.titlelocation": "left",
     "axes.labelcolor": FAINT_INK,
     "axes.edgecolor": PEER_GREY,
@@ -50,6 +41,7 @@ _STYLE: Any = {
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
     "grid.color": "#e7eaee",
+    "lines.markersize": 5,
     "legend.frameon": False,
     "legend.fontsize": 10,
     "figure.constrained_layout.use": True,
@@ -58,19 +50,58 @@ _STYLE: Any = {
 }
 
 
+Colours = Mapping[str, str]
+XY = tuple[Any, float]
+
+
+class Bar(NamedTuple):
+    length: float
+    colour: str
+    text: str  # at its end
+
+
 def styled() -> Any:
     """A decorator for functions that draw. It leaves the caller's own matplotlib settings alone."""
     return matplotlib.rc_context(_STYLE)
 
 
-def new_figure(height_inches: float, title: str) -> Figure:
-    figure = Figure(figsize=(WIDTH_INCHES, height_inches))
+def new_figure(name: str, title: str, height_inches: float) -> Figure:
+    """`name`, made fit for a file, becomes the figure's label."""
+    figure = Figure(figsize=(_WIDTH_INCHES, height_inches))
+    figure.set_label(re.sub(r"[^a-z0-9]+", "_", name.lower().replace("=", "")).strip("_"))
     figure.suptitle(title, x=0.008, ha="left", fontsize=12, fontweight="bold")
     return figure
 
 
-def phase_colour(section: str) -> str:
-    return next((colour for name, colour in PHASES.items() if section.startswith(name)), INK)
+@styled()
+def bar_chart(name: str, title: str, unit: str, groups: Sequence[tuple[str, list[Bar]]]) -> Figure:
+    """Level bars from the top down. Each group of them has one label."""
+    gap, row, middles = 0.45, 0.0, []
+    height = 1.1 + _INCHES_A_BAR * sum(len(bars) + gap for _, bars in groups)
+    figure = new_figure(name, title, height)
+    axes = figure.add_subplot(xlabel=unit)
+    for _, bars in groups:
+        lengths, colours, texts = zip(*bars, strict=True)
+        drawn = axes.barh([row + index for index in range(len(bars))], lengths, 0.92, color=colours)
+        axes.bar_label(drawn, texts, padding=4, fontsize=9.5)
+        middles.append(row + (len(bars) - 1) / 2)
+        row += len(bars) + gap
+    axes.set_yticks(middles, [label for label, _ in groups])
+    axes.invert_yaxis()
+    longest = max(len(bar.text) for _, bars in groups for bar in bars)
+    axes.margins(x=0.03 + 0.015 * longest, y=0.03)
+    axes.tick_params(left=False)
+    axes.grid(axis="x")
+    return figure
+
+
+def draw_lines(axes: Axes, lines: Mapping[str, list[XY]], colours: Colours, **style: Any) -> None:
+    """A line's colour and marker follow its name, from panel to panel."""
+    markers = dict(zip(colours, itertools.cycle(_MARKERS)))
+    for name, points in lines.items():
+        xs, ys = zip(*points, strict=True)
+        axes.plot(xs, ys, marker=markers[name], color=colours[name], label=name, **style)
+    axes.grid(True)
 
 
 def variant_colours(ours: Sequence[str], peers: Sequence[str]) -> dict[str, str]:
@@ -91,7 +122,7 @@ def plain_log_ticks(axis: Axis, suffix: str = "", most_decades: int = 3) -> None
     axis.set_minor_locator(NullLocator())
 
 
-def note(axes: Axes, text: str, at: tuple[float, float], by: tuple[float, float], ha: str) -> None:
+def note(axes: Axes, text: str, at: XY, by: XY, ha: str) -> None:
     axes.annotate(text, at, by, textcoords="offset points", ha=ha, color=FAINT_INK, fontsize=9.5)
 
 
@@ -102,29 +133,14 @@ def label_lengths(axes: Axes, lengths: Sequence[int]) -> None:
     axes.minorticks_off()
 
 
-def legend_below(figure: Figure, handles: Sequence[Artist]) -> None:
-    longest = max(len(str(handle.get_label())) for handle in handles)
-    columns = max(1, min(len(handles), _CHARACTERS_A_LINE // (longest + 7)))
-    figure.legend(handles=handles, loc="outside lower center", ncols=columns, columnspacing=1.4)
+def legend_below(figure: Figure) -> None:
+    """One legend for the lines of all panels."""
+    lines = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}
+    columns = max(1, _CHARACTERS_A_LINE // (max(map(len, lines)) + 7))
+    figure.legend(handles=list(lines.values()), loc="outside lower center", ncols=columns)
 
 
-def finish_bars(axes: Axes, room: float) -> None:
-    """`room` is the share of the width that is kept free for the bars' labels."""
-    axes.invert_yaxis()
-    axes.margins(x=room, y=0.03)
-    axes.tick_params(left=False)
-    axes.grid(axis="x")
-
-
-def finish_log_log(axes: Axes) -> None:
-    plain_log_ticks(axes.xaxis)
-    plain_log_ticks(axes.yaxis)
-    axes.grid()
-
-
-def label_points(
-    figure: Figure, labels: Sequence[str], points: Sequence[tuple[float, float]]
-) -> None:
+def label_points(figure: Figure, labels: Sequence[str], points: Sequence[XY]) -> None:
     """Writes each label in the nearest free place beside its point. Call it on a finished chart."""
     (axes,) = figure.axes
     figure.draw_without_rendering()

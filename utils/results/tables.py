@@ -12,28 +12,24 @@ from rich.segment import Segments
 from rich.table import Table as RichTable
 
 from utils.results.comparisons import (
+    Case,
     Comparison,
-    Trial,
     comparisons,
-    counted_intensity,
     is_floor,
     milliseconds,
+    speedup,
+    traffic,
 )
-from utils.results.records import Clock, Record, Section, Target
+from utils.results.records import Record, Section, Target
 
-_TRIALS_IN_FULL = 6  # With more, a trial gets one row and a variant one column.
+_CASES_IN_FULL = 6  # With more, a case gets one row and a variant one column.
 _WIDTH_OF_A_LOG = 160
 _LONGEST_LABEL = 32  # A longer cell is a sentence.
-_CASES_ACROSS = 4  # With more, a grid has its cases down the side.
 _MOST_DECIMALS = 9
 NOTHING = "-"
 COUNT_COLUMNS = ("loads", "stores", "sectors / request", "bank conflicts", "barriers", "MMAs")
-CLOCKS: dict[Clock | None, str] = {
-    "do_bench": "do_bench",
-    "device": "device time",
-    "wall": "wall clock",
-    None: "the script's own clock",
-}
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -41,6 +37,13 @@ class Table:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
+
+    @staticmethod
+    def of(title: str, rows: Sequence[Row]) -> "Table":
+        """Each row maps column names to values. A column that has no value is left out."""
+        names = dict.fromkeys(name for row in rows for name in row)
+        columns = [name for name in names if any(row.get(name) is not None for row in rows)]
+        return Table(title, columns, [[_cell(row.get(name)) for name in columns] for row in rows])
 
     def is_numeric(self, column: int) -> bool:
         cells = [row[column] for row in self.rows if row[column] not in ("", NOTHING)]
@@ -80,10 +83,6 @@ def tf32_text(records: Iterable[Record]) -> str:
     return f"TF32 is on for {allowed} only." if allowed else "TF32 is off on both sides."
 
 
-def clocks_text(records: Iterable[Record]) -> str:
-    return ", ".join(dict.fromkeys(CLOCKS[record.clock] for record in records if record.time_ms))
-
-
 def count_cells(counts: Mapping[str, int]) -> list[str]:
     """The emulator's counts under `COUNT_COLUMNS`. Loads and stores are global memory's."""
     if not counts:
@@ -99,64 +98,20 @@ def count_cells(counts: Mapping[str, int]) -> list[str]:
 
 
 def comparison_table(comparison: Comparison) -> Table:
-    if not comparison.timed:
-        return _table_of_counts(comparison)
-    if len(comparison.trials) > _TRIALS_IN_FULL:
-        return _table_of_times(comparison)
-    details = ["host µs", "graph ms"] if comparison.in_detail else []
-    columns = ["ms", "spread", *details, comparison.rate_unit]
-    if comparison.variants("ours"):
-        columns += ["over best peer", "error"]
-
-    def cells(trial: Trial, record: Record) -> list[str]:
-        time = milliseconds(record)
-        return [
-            figure(time),
-            f"{(record.spread_ms or 0) / time:.1%}",
-            *([_host_us(record), figure(record.graph_ms)] if details else []),
-            figure(comparison.rate(record)),
-            _over_best_peer(trial, record) if record.role == "ours" else _kind_of_peer(record),
-            error_text(record.error),
-        ][: len(columns)]
-
-    rows = [[cells(trial, each) for each in trial.records.values()] for trial in comparison.trials]
-    table = _by_variant(comparison, columns, rows)
-    return dataclasses.replace(table, title=f"{table.title} ({clocks_text(comparison.records)})")
-
-
-def grid_table(comparison: Comparison, in_ms: bool) -> Table:
-    """One figure for each variant and case: its time, or else its rate."""
-
-    def cell(trial: Trial, variant: str) -> str:
-        if (record := trial.records.get(variant)) is None:
-            return NOTHING
-        return figure(record.time_ms if in_ms else comparison.rate(record))
-
-    unit, trials = "ms" if in_ms else comparison.rate_unit, comparison.trials
-    grid = [
-        ["", *comparison.variants()],
-        *(
-            [comparison.label(trial) or unit, *(cell(trial, v) for v in comparison.variants())]
-            for trial in trials
-        ),
+    """All that was measured of one operator."""
+    if comparison.timed and len(comparison.cases) > _CASES_IN_FULL:
+        rows = [_whole_case(comparison, case) for case in comparison.cases]
+        return Table.of(f"{comparison.title}, in ms", rows)
+    several = len(comparison.cases) > 1
+    rows = [
+        ({"case": "" if index else comparison.label(case)} if several else {})
+        | {"variant": record.variant}
+        | (_times(comparison, case, record) if comparison.timed else _counts(record))
+        | {"error": None if record.error is None else error_text(record.error)}
+        for case in comparison.cases
+        for index, record in enumerate(case.values())
     ]
-    across = 1 < len(trials) <= _CASES_ACROSS
-    columns, *rows = [*map(list, zip(*grid, strict=True))] if across else grid
-    return Table(comparison.title + f" ({unit})" * (len(trials) > 1), columns, rows)
-
-
-def steps_table(steps: Sequence[Comparison]) -> Table:
-    """The times of several operators, with a row for each case."""
-    if len(steps) == 1:
-        return grid_table(steps[0], in_ms=True)
-    variants = list(dict.fromkeys(name for step in steps for name in step.variants()))
-    rows = []
-    for step in steps:
-        for trial in step.trials:
-            times = {name: record.time_ms for name, record in trial.records.items()}
-            case = f"{step.operator}, {' '.join(trial.words)}"
-            rows.append([case, *(figure(times.get(name)) for name in variants)])
-    return Table("Step by step (ms)", ["", *variants], rows)
+    return Table.of(comparison.title, rows)
 
 
 def targets_table(targets: Iterable[Target], title: str = "Targets") -> Table:
@@ -168,15 +123,9 @@ def targets_table(targets: Iterable[Target], title: str = "Targets") -> Table:
 
 
 def extra_tables(section: Section) -> list[Table]:
-    """The tables that a profile script put in `section.data["tables"]`."""
-
-    def text(cell: object) -> str:
-        if isinstance(cell, float) or cell is None:
-            return figure(cell)
-        return f"{cell:,}" if type(cell) is int else str(cell)
-
+    """The tables that a profile script added to its section."""
     return [
-        Table(table["title"], table["columns"], [[*map(text, row)] for row in table["rows"]])
+        Table(table["title"], table["columns"], [[*map(_cell, row)] for row in table["rows"]])
         for table in section.data.get("tables", [])
     ]
 
@@ -191,17 +140,16 @@ def new_console() -> Console:
 
 def print_table(table: Table, console: Console) -> None:
     """In a narrow terminal headers stack and sentences wrap, but no name or figure is broken."""
-    columns = [[row[index] for row in table.rows] for index in range(len(table.columns))]
-    widths = [max(map(len, cells), default=0) for cells in columns]
-    natural = sum(
-        max(len(name), width) + 2 for name, width in zip(table.columns, widths, strict=True)
-    )
-    narrow = natural > console.width
+    columns = [
+        (name, max((len(row[index]) for row in table.rows), default=0))
+        for index, name in enumerate(table.columns)
+    ]
+    narrow = sum(max(len(name), width) + 2 for name, width in columns) > console.width
     drawn = RichTable(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1 - narrow, 0, 0)
     )
     least = 0
-    for index, (name, width) in enumerate(zip(table.columns, widths, strict=True)):
+    for index, (name, width) in enumerate(columns):
         header = name.replace(" ", "\n") if narrow else name
         justify: Any = "right" if table.is_numeric(index) else "left"
         drawn.add_column(header, justify=justify, no_wrap=width <= _LONGEST_LABEL)
@@ -230,6 +178,12 @@ def print_section(section: Section, console: Console) -> None:
         console.print("No kernel of this section is written yet.")
 
 
+def _cell(value: object) -> str:
+    if isinstance(value, float) or value is None:
+        return figure(value)
+    return f"{value:,}" if type(value) is int else str(value)
+
+
 def _goal_and_measured(target: Target) -> tuple[str, str]:
     """With the decimals that it takes to give the goal exactly, and to tell a near miss from it."""
     goal, measured = target.goal, target.measured
@@ -248,58 +202,38 @@ def _goal_and_measured(target: Target) -> tuple[str, str]:
     return f"{sign} {exact}{unit}", f"{measured:,.{decimals}f}{unit}"
 
 
-def _over_best_peer(trial: Trial, record: Record | None) -> str:
-    peer = trial.fastest("peer")
-    return ratio(milliseconds(peer) / milliseconds(record)) if peer and record else NOTHING
+def _counts(record: Record) -> Row:
+    intensity = record.flops / traffic(record) if traffic(record) else None
+    cells = dict(zip(COUNT_COLUMNS, count_cells(record.counts), strict=True))
+    return {**cells, "FLOP / byte": intensity}
 
 
-def _host_us(record: Record | None) -> str:
-    return figure(1e3 * record.host_ms) if record and record.host_ms else NOTHING
+def _times(comparison: Comparison, case: Case, record: Record) -> Row:
+    standing = None
+    if record.role == "ours" and (peer := case.fastest("peer")):
+        standing = ratio(speedup(record, peer))
+    elif record.role == "peer" and comparison.variants("ours"):
+        standing = "floor" if is_floor(record.variant) else "peer"
+    return {
+        "ms": figure(record.time_ms),
+        "spread": f"{(record.spread_ms or 0) / milliseconds(record):.1%}",
+        **_host_and_graph(record),
+        comparison.rate_unit: comparison.rate(record),
+        "over best peer": standing,
+    }
 
 
-def _kind_of_peer(record: Record) -> str:
-    return "floor" if is_floor(record.variant) else "peer"
+def _whole_case(comparison: Comparison, case: Case) -> Row:
+    row: Row = {"case": comparison.label(case)} | dict.fromkeys(comparison.variants())
+    row |= {name: figure(record.time_ms) for name, record in case.items()}
+    if ours := case.fastest("ours"):
+        row[f"our {comparison.rate_unit}"] = comparison.rate(ours)
+        row |= _host_and_graph(ours, "our ")
+    if ours and (peer := case.fastest("peer")):
+        row |= {**_host_and_graph(peer, "peer's "), "over best peer": ratio(speedup(ours, peer))}
+    return row
 
 
-def _by_variant(comparison: Comparison, columns: list[str], cells: list[list[list[str]]]) -> Table:
-    """One row for each variant of each trial. `cells` is indexed by trial, variant and column."""
-    several = len(comparison.trials) > 1
-    rows = [
-        [*(["" if index else comparison.label(trial)] if several else []), variant, *row]
-        for trial, trial_cells in zip(comparison.trials, cells, strict=True)
-        for index, (variant, row) in enumerate(zip(trial.records, trial_cells, strict=True))
-    ]
-    return Table(comparison.title, [*(["case"] if several else []), "variant", *columns], rows)
-
-
-def _table_of_times(comparison: Comparison) -> Table:
-    variants = comparison.variants()
-    rows = []
-    for trial in comparison.trials:
-        times = {variant: record.time_ms for variant, record in trial.records.items()}
-        best = trial.fastest("ours")
-        rate = figure(comparison.rate(best) if best else None)
-        cells = [figure(times.get(variant)) for variant in variants]
-        rows.append([comparison.label(trial), *cells, rate, _over_best_peer(trial, best)])
-        if comparison.in_detail:
-            pair = best, trial.fastest("peer")
-            rows[-1] += [*map(_host_us, pair), *(figure(e.graph_ms if e else None) for e in pair)]
-    columns = ["case", *variants, f"our {comparison.rate_unit}", "over best peer"]
-    if comparison.in_detail:
-        columns += ["our host µs", "peer's host µs", "our graph ms", "peer's graph ms"]
-    return Table(f"{comparison.title} (ms, {clocks_text(comparison.records)})", columns, rows)
-
-
-def _table_of_counts(comparison: Comparison) -> Table:
-    rows = [
-        [
-            [
-                *count_cells(record.counts),
-                figure(counted_intensity(record)),
-                error_text(record.error),
-            ]
-            for record in trial.records.values()
-        ]
-        for trial in comparison.trials
-    ]
-    return _by_variant(comparison, [*COUNT_COLUMNS, "FLOP / byte", "error"], rows)
+def _host_and_graph(record: Record, whose: str = "") -> Row:
+    host_us = record.host_ms and 1e3 * record.host_ms
+    return {f"{whose}host µs": host_us, f"{whose}graph ms": record.graph_ms}

@@ -13,7 +13,6 @@ from utils.results.tables import (
     comparison_table,
     extra_tables,
     figure,
-    grid_table,
     print_table,
     ratio,
     size,
@@ -21,7 +20,7 @@ from utils.results.tables import (
 )
 
 
-def trial(shape, flops=10**9, **times):
+def case(shape, flops=10**9, **times):
     return [
         Record(
             "op", name, role, shape, "float16", "Test", flops, 10**6, ms, ms / 10, clock="do_bench"
@@ -68,12 +67,9 @@ def test_a_targets_figures_never_contradict_its_verdict(target, cells):
     assert targets_table([target]).rows[0][1:] == cells
 
 
-def test_a_grid_has_one_figure_for_each_variant_and_case():
-    (comparison,) = comparisons(trial({"N": 1}, mine=0.5, peer=1) + trial({"N": 2}, mine=4))
-    rates, times = grid_table(comparison, in_ms=False), grid_table(comparison, in_ms=True)
-    assert (rates.title, rates.columns) == ("op, FP16 (TFLOP/s)", ["", "N=1", "N=2"])
-    assert rates.rows == [["mine", "2.00", "0.250"], ["peer", "1.00", "-"]]
-    assert times.rows[0] == ["mine", "0.500", "4.00"]
+def test_a_table_leaves_out_the_columns_that_have_no_value():
+    table = Table.of("T", [{"a": 1234, "b": None, "c": 0.5}, {"a": "x", "d": "y"}])
+    assert table == Table("T", ["a", "c", "d"], [["1,234", "0.500", "-"], ["x", "-", "y"]])
 
 
 def test_sizes_take_the_unit_that_fits():
@@ -86,10 +82,10 @@ def test_sizes_take_the_unit_that_fits():
 
 
 def test_a_row_has_the_rate_and_the_ratio_to_the_best_peer():
-    (comparison,) = comparisons(trial({"N": 8, "causal": 1}, mine=0.5, slow=4, fast=1, copy=0.1))
+    (comparison,) = comparisons(case({"N": 8, "causal": 1}, mine=0.5, slow=4, fast=1, copy=0.1))
     table = comparison_table(comparison)
     assert table.title == "op, N=8 causal FP16 (do_bench)"
-    assert table.rows[0] == ["mine", "0.500", "10.0%", "2.00", "2.00x", "-"]
+    assert table.rows[0] == ["mine", "0.500", "10.0%", "2.00", "2.00x"]
     assert [row[4] for row in table.rows[1:]] == ["peer", "peer", "floor"]
 
 
@@ -97,26 +93,26 @@ def test_a_row_has_the_rate_and_the_ratio_to_the_best_peer():
     ("cases", "cells"),
     [
         (1, {"host µs": "8.00", "graph ms": "0.400"}),
-        (7, {"our host µs": "8.00", "peer's host µs": "5.00", "peer's graph ms": "-"}),
+        (7, {"our host µs": "8.00", "peer's host µs": "5.00", "our graph ms": "0.400"}),
     ],
 )
 def test_the_hosts_time_and_the_graphs_are_further_columns(cases, cells):
     details = {"mine": {"host_ms": 0.008, "graph_ms": 0.4}, "peer": {"host_ms": 0.005}}
-    records = [each for b in range(cases) for each in trial({"B": b}, mine=0.5, peer=1)]
+    records = [each for b in range(cases) for each in case({"B": b}, mine=0.5, peer=1)]
     records = [dataclasses.replace(each, **details[each.variant]) for each in records]
     table = comparison_table(*comparisons(records))
     assert cells.items() <= dict(zip(table.columns, table.rows[0], strict=True)).items()
 
 
 def test_a_memory_bound_operator_is_told_in_bandwidth():
-    table = comparison_table(*comparisons(trial({"N": 8}, flops=10**6, mine=0.001)))
+    table = comparison_table(*comparisons(case({"N": 8}, flops=10**6, mine=0.001)))
     assert (table.columns[3], table.rows[0][3]) == ("GB/s", "1,000")
 
 
 def test_many_cases_get_a_row_each():
-    records = [each for b in range(1, 8) for each in trial({"B": b, "D": 4}, mine=b, peer=2)]
+    records = [each for b in range(1, 8) for each in case({"B": b, "D": 4}, mine=b, peer=2)]
     table = comparison_table(*comparisons(records[:-1]))
-    assert table.title == "op, D=4 FP16 (ms, do_bench)"
+    assert table.title == "op, D=4 FP16 (do_bench), in ms"
     assert table.rows[3] == ["B=4", "4.00", "2.00", "0.250", "0.50x"]
     assert table.rows[6] == ["B=7", "7.00", "-", "0.143", "-"]
 
@@ -138,16 +134,16 @@ def test_a_scripts_own_table_is_formatted():
 
 
 def test_lengths_become_a_scaling_chart_of_the_measured_rates():
-    sweep = [each for n in (8, 2, 4, 1) for each in trial({"B": 1, "N": n}, mine=1 / n, peer=1)]
-    apart = trial({"N": 2}, mine=1, peer=2)
+    sweep = [each for n in (8, 2, 4, 1) for each in case({"B": 1, "N": n}, mine=1 / n, peer=1)]
+    apart = case({"N": 2}, mine=1, peer=2)
     bars, scaling = comparison_plots(*comparisons(sweep + apart))
-    assert [bar.get_width() for bar in bars.figure.axes[0].patches] == [1, 2]
-    mine = scaling.figure.axes[0].lines[0]
+    assert [bar.get_width() for bar in bars.axes[0].patches] == [1, 2]
+    mine = scaling.axes[0].lines[0]
     assert mine.get_xydata().tolist() == [[1, 1], [2, 2], [4, 4], [8, 8]]
 
 
 def test_every_kind_of_series_is_drawn(tmp_path):
-    records = [each for b in range(1, 24) for each in trial({"B": b}, b * 10**9, mine=b, peer=2)]
+    records = [each for b in range(1, 24) for each in case({"B": b}, b * 10**9, mine=b, peer=2)]
     data = {
         "peak_memory": {"fused": {"512": 2**20, "1024": 2**21}},
         "by_batch": {"PyTorch": {"16": 0.2, "32": 0.3}, "fused": {"16": 0.1, "32": 0.1}},

@@ -42,7 +42,7 @@ class Size:
         return FP16_BYTES * (self.matrix_weights + embeddings + batch * length * self.vocabulary)
 
 
-class Contenders:
+class Variants:
     def __init__(self, size: Size, device: torch.device) -> None:
         self.size, self.device = size, device
         sizes = size.vocabulary, size.hidden, size.layers, size.hidden // HEAD_SIZE, size.ff
