@@ -10,7 +10,7 @@ from kernel_ladder.pipeline.workers import usable_cores
 from utils.build.errors import BuildError
 from utils.build.launcher import Launcher
 from utils.build.nvcc import resource_report
-from utils.cards import CARDS, Card
+from utils.cards import AMPERE, CARDS, Card
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = [*sorted(ROOT.glob("phase[0-9]*")), ROOT / "final"]
@@ -55,6 +55,8 @@ def main() -> int:
         for card in BUILT_FOR
         if card.runs(capability)
     ]
+    # The sm_80 rungs take every register, and are the fastest that a Blackwell card runs.
+    builds += [(source, CARDS["rtx5090"]) for source in sources if sources[source] == AMPERE]
     with ThreadPoolExecutor(usable_cores()) as pool:
         for found in pool.map(lambda build: faults_of(*build), builds):
             faults += found
