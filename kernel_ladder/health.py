@@ -141,9 +141,9 @@ def _gpu() -> Iterator[Finding]:
     card = real_card(torch.device("cuda"))
     described = f"{card.name}, sm_{card.capability}, driver {driver_version()}"
     if card.capability < TURING:
-        yield Finding("GPU", f"{described}: too old", toolkit.CARD_TOO_OLD)
-        return
-    yield Finding("GPU", described)
+        yield Finding("GPU", f"{described}: too old for some kernels", toolkit.CARD_TOO_OLD, False)
+    else:
+        yield Finding("GPU", described)
     try:
         toolkit.require_toolkit_for(card, card.capability)
         yield Finding("nvcc", f"{nvcc_version()} at {toolkit.find_nvcc()}")

@@ -28,6 +28,7 @@ def run(
 ) -> None:
     """Build, check and profile every phase, then write results.json and report.html."""
     from kernel_ladder.commands.report import write_report
+    from kernel_ladder.health import unused_gpu
     from kernel_ladder.pipeline.runner import Run
     from kernel_ladder.pipeline.scripts import find_scripts
     from kernel_ladder.roots import course_root
@@ -49,6 +50,8 @@ def run(
     _summarise(out / "results.json", len(scripts), console)
     course_run.draw(results)
     write_report(out / "results.json", None, out / "report.html", console)
+    if not (results.on_gpu or emulator) and (warning := unused_gpu()):
+        console.print(warning, style="yellow", markup=False, soft_wrap=True)
     raise typer.Exit(1 if results.failures else 0)
 
 

@@ -90,7 +90,11 @@ def test_make_says_that_a_driver_is_too_old(monkeypatch, capsys, driver, words):
     [
         (cards.CARDS["t4"], None, ["MISSING nvcc CUDA_HOME is", "or unset it"]),
         (cards.CARDS["h100"], "12.4", ["MISSING nvcc nvcc 12.4", "12.5", "unset CUDA_HOME"]),
-        (cards.Card("V100", 70, 96 * cards.KIB, 80), "12.4", ["MISSING GPU V100", "needs a T4"]),
+        (
+            cards.Card("V100", 70, 96 * cards.KIB, 80),
+            "13.0",
+            ["MISSING nvcc nvcc 13.0", "needs a T4"],
+        ),
     ],
 )
 def test_a_gpu_that_nvcc_cannot_serve_is_not_ready(monkeypatch, tmp_path, card, release, words):
