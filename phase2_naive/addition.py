@@ -48,7 +48,8 @@ def _autocast(
     run: Callable[..., torch.Tensor], dtype: torch.dtype, *arguments: Any
 ) -> torch.Tensor:
     """PyTorch's sum has the wider dtype of the two."""
-    return autocast.in_float32(run, dtype, *arguments).to(torch.result_type(*arguments[:2]))
+    total = autocast.in_float32(run, dtype, *arguments)
+    return total.to(torch.promote_types(arguments[0].dtype, arguments[1].dtype))
 
 
 @planned_operator("phase2_naive::vector_add", check=_check, autocast=_autocast)

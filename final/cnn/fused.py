@@ -1,20 +1,18 @@
 """The network as four kernels of our own."""
 
-from functools import partial
 from pathlib import Path
 
 import torch
 
 from final.cnn.network import Weights
-from utils.build.launcher import Launcher
-from utils.operators.tensors import dense, new_output
+from utils.build.launcher import Extension
 
-HERE = Path(__file__).parent
+EXTENSION = Extension(Path(__file__).with_name("binding.cpp"))
 
-CONV1 = Launcher(HERE / "conv_activate_pool.cu", "conv1")
-CONV2 = Launcher(HERE / "conv_activate_pool.cu", "conv2")
-FC1 = Launcher(HERE / "classifier.cu", "hidden_layer")
-FC2 = Launcher(HERE / "classifier.cu", "output_layer")
+CONV1 = EXTENSION.launcher("conv_activate_pool.cu", "conv1")
+CONV2 = EXTENSION.launcher("conv_activate_pool.cu", "conv2")
+FC1 = EXTENSION.launcher("classifier.cu", "hidden_layer")
+FC2 = EXTENSION.launcher("classifier.cu", "output_layer")
 
 # Each layer's kernel, and the shape of what it makes of one image.
 STAGES = {
@@ -28,15 +26,11 @@ STAGES = {
 class FusedLayer:
     def __init__(self, name: str, weights: Weights) -> None:
         launcher, self._shape = STAGES[name]
-        weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
-        self._launch = partial(launcher, weight, bias)
+        self._weight, self._bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
+        self._native = launcher.operator("layer", self._weight.device)
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        batch = x.shape[0]
-        y = new_output((batch, *self._shape), x)
-        if batch > 0:
-            self._launch(dense(x), y, batch)
-        return y
+        return self._native(self._weight, self._bias, x, self._shape)
 
 
 class FusedNetwork:

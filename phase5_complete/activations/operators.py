@@ -9,6 +9,7 @@ import torch
 
 from utils.build.launcher import Extension, Launcher
 from utils.operators import Plan, planned_operator
+from utils.operators.plans import elementwise_signature
 from utils.operators.rungs import Rung, choose, triton_rung
 from utils.operators.tensors import FLOATS, dense, new_output, require_number, require_tensors
 
@@ -59,7 +60,7 @@ def _check(x: torch.Tensor, activation: int, beta: float, rung: str | None) -> N
     require_number("beta", beta)
 
 
-@planned_operator("phase5_complete::activation", check=_check)
+@planned_operator("phase5_complete::activation", check=_check, signature=elementwise_signature)
 def _activation(
     x: torch.Tensor, activation: int, beta: float, rung: str | None
 ) -> Plan[torch.Tensor]:
@@ -67,7 +68,7 @@ def _activation(
     if not isinstance(run, Launcher):
         return partial(_launch_from_python, run)
     native = run.operator("activation", x.device)
-    return lambda x, *_: native(x, activation, beta)
+    return lambda x, activation, _, rung: native(x, activation, beta)
 
 
 def _launch_from_python(

@@ -27,7 +27,7 @@ from utils.cards import Card
 
 PLAIN_BINDING = Path(__file__).with_name("binding.cpp")
 
-# The binding uses nothing newer than torch 2.10's stable ABI. It has no loop worth optimising more.
+# The binding uses nothing newer than torch 2.10's stable ABI.
 _BINDING_FLAGS = ["-O1", "-fvisibility=hidden", "-DTORCH_TARGET_VERSION=0x020a000000000000"]
 # `load` switches off the operators and conversions of __half, which a kernel may well use.
 _HALF_OPERATORS_ON = [

@@ -1,6 +1,7 @@
 """A launcher's built code, loaded: the native operators, and the entry that they call."""
 
 import ctypes
+import functools
 import threading
 import time
 from collections.abc import Callable
@@ -67,7 +68,7 @@ class Library:
         return True
 
     def operator(self, name: str) -> Callable[..., Any]:
-        """`torch.ops.<this build>.<name>`, less its Python. Its first argument is `address`."""
+        """`torch.ops.<this build>.<name>`, by the shortest way. Its first argument is `address`."""
         return _native_operator(self._namespace, name)
 
     def explain(self, error: RuntimeError) -> BaseException:
@@ -116,5 +117,6 @@ def _native_operator(namespace: str, name: str) -> Callable[..., Any]:
             # Gradients are utils.operators' business, so the dispatcher need not stop for them.
             registrations = torch.library.Library(namespace, "IMPL")
             registrations.impl(name, torch.library.fallthrough_kernel, "Autograd")
-            _operators[namespace, name] = native._op, registrations
+            call = functools.partial(torch._C._dispatch_call_boxed, native._handle)
+            _operators[namespace, name] = call, registrations
     return _operators[namespace, name][0]

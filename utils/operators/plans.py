@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import torch
+from torch import is_grad_enabled
 
 from utils.cards import card_setting
 
@@ -24,8 +25,8 @@ _CONSTANTS = (type(None), str, numbers.Number, torch.dtype, torch.device)
 _planning = threading.local()
 
 
-def signature(arguments: tuple[Any, ...]) -> Hashable:
-    key: list[Any] = [card_setting(), torch.is_grad_enabled()]
+def whole_signature(*arguments: Any) -> Hashable:
+    key: list[Any] = [card_setting(), is_grad_enabled()]
     for x in arguments:
         if type(x) in PLAIN_TENSORS:
             key += x.dtype, x.shape, x.stride(), x.device, x.requires_grad
@@ -34,9 +35,14 @@ def signature(arguments: tuple[Any, ...]) -> Hashable:
     return tuple(key)
 
 
+def elementwise_signature(x: Any, *constants: Any) -> Hashable:
+    """For an operator on one tensor, whose plan serves every shape."""
+    return card_setting(), type(x), x.dtype, x.device, x.requires_grad and is_grad_enabled(), constants
+
+
 def has_signature(arguments: tuple[Any, ...]) -> bool:
     """Not if one is a tensor subclass or a list, say, whose contents a signature would miss."""
-    return all(
+    return bool(arguments) and type(arguments[0]) in PLAIN_TENSORS and all(
         x.layout == torch.strided and not (x.is_nested or x.is_meta)
         if type(x) in PLAIN_TENSORS
         else isinstance(x, _CONSTANTS)
@@ -50,11 +56,11 @@ def mark_provisional() -> None:
 
 
 class Plans(dict[Hashable, Plan[Any]]):
-    def make(self, arguments: tuple[Any, ...], planner: Callable[..., Plan[Any]]) -> Plan[Any]:
+    def make(self, key: Hashable, planner: Callable[[], Plan[Any]]) -> Plan[Any]:
         _planning.is_provisional = False
-        plan = planner(*arguments)
+        plan = planner()
         if not _planning.is_provisional:
             if len(self) >= MAX_PLANS:
                 self.clear()
-            self[signature(arguments)] = plan
+            self[key] = plan
         return plan

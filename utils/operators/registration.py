@@ -8,7 +8,7 @@ import functools
 import inspect
 import os
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, ParamSpec
 
@@ -25,7 +25,7 @@ from torch.compiler import is_dynamo_compiling
 
 from utils.operators.autocast import Rule, dtype_in_force
 from utils.operators.gradients import Gradient, needs_gradient, refuse_tangents
-from utils.operators.plans import Plan, Plans, Result, has_signature, signature
+from utils.operators.plans import Plan, Plans, Result, has_signature, whole_signature
 
 P = ParamSpec("P")
 
@@ -57,10 +57,11 @@ def planned_operator(
     annotations give the schema. A plan returns new tensors: one, a tuple, or none. `fake` gives
     their shapes, strides and dtypes without running a kernel. The options are:
 
-    check     takes the arguments and raises if they are bad; it too runs once for each signature
-    autocast  a rule of utils.operators.autocast; without one, autocast changes nothing
-    gradient  a `Gradient`; without one, a backward pass is an error
-    mutates   the names of the arguments that the kernel writes into
+    check      takes the arguments and raises if they are bad; it too runs once for each signature
+    autocast   a rule of utils.operators.autocast; without one, autocast changes nothing
+    gradient   a `Gradient`; without one, a backward pass is an error
+    mutates    the names of the arguments that the kernel writes into
+    signature  `elementwise_signature`, if the check and the plan need no more than that
     """
 
     def register(planner: Callable[P, Plan[Result]]) -> Callable[P, Result]:
@@ -82,6 +83,7 @@ class _Operator:
     autocast: Rule | None = None
     gradient: Gradient | None = None
     mutates: Sequence[str] = ()
+    signature: Callable[..., Hashable] = whole_signature
 
     def __post_init__(self) -> None:
         self.plans = Plans()
@@ -106,18 +108,26 @@ class _Operator:
 
     def entry(self) -> Callable[..., Any]:
         """The function that users call. All that it does is paid for in each call."""
-        name, plans, check, registered = self.name, self.plans, self.check, self.registered
+        name, check, registered = self.name, self.check, self.registered
+        plans, signature = self.plans, self.signature
 
         def call(*arguments: Any, **keywords: Any) -> Any:
-            if not (keywords or is_dynamo_compiling() or _is_observed()):
+            if not (  # unless a tracer or a transform must see the call
+                keywords
+                or is_dynamo_compiling()
+                or _len_torch_dispatch_stack()
+                or _are_functorch_transforms_active()
+                or forward_ad._current_level >= 0
+                or _is_tracing()
+            ):
                 try:
-                    plan = plans.get(signature(arguments))
-                except (TypeError, RuntimeError):  # a list has no hash, a sparse tensor no strides
+                    plan = plans[signature(*arguments)]
+                except (KeyError, TypeError, AttributeError, RuntimeError):  # new, or it has none
                     plan = None
                 if plan is not None:
                     return plan(*arguments)
                 if has_signature(arguments) and len(arguments) == len(self.declared.parameters):
-                    return plans.make(arguments, self.plan)(*arguments)
+                    return self.run(*arguments)
             check(*arguments, **keywords)
             refuse_tangents(name, (*arguments, *keywords.values()))
             return registered(*arguments, **keywords)
@@ -133,7 +143,8 @@ class _Operator:
         return call_with_autocast
 
     def run(self, *arguments: Any) -> Any:
-        plan = self.plans.get(signature(arguments)) or self.plans.make(arguments, self.plan)
+        key = self.signature(*arguments)
+        plan = self.plans.get(key) or self.plans.make(key, lambda: self.plan(*arguments))
         return plan(*arguments)
 
     def plan(self, *arguments: Any) -> Plan[Any]:
@@ -148,16 +159,6 @@ class _Operator:
         if "NVTX_INJECTION64_PATH" in os.environ:  # which Nsight sets
             plan = functools.partial(_in_nvtx_range, plan, self.name)
         return plan
-
-
-def _is_observed() -> bool:
-    """Whether a tracer or a transform needs to see the call."""
-    return bool(
-        _len_torch_dispatch_stack()
-        or _are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
-        or _is_tracing()
-    )
 
 
 def _counting_writes(plan: Plan[Result], positions: list[int], *arguments: Any) -> Result:

@@ -19,14 +19,14 @@ from final.snn.rungs.layout import (
 )
 from final.snn.rungs.resident import Resident
 from final.snn.weights import LAYERS, Weights
-from utils.build.launcher import Launcher
+from utils.build.launcher import Extension
 from utils.operators.tensors import new_output
 
-HERE = Path(__file__).parent
+EXTENSION = Extension(Path(__file__).with_name("binding.cpp"))
 FEATURES = 256
 
-convolutions = Launcher(HERE / "bitwise_convolutions.cu")
-classifier = Launcher(HERE / "bitwise_classifier.cu")
+convolutions = EXTENSION.launcher("bitwise_convolutions.cu")
+classifier = EXTENSION.launcher("bitwise_classifier.cu")
 LAUNCHERS = (convolutions, classifier)
 
 
@@ -39,8 +39,12 @@ class Bitwise(Resident):
         matrices = (as_patch_matrix(conv1), as_window_rows(conv2), fc1, fc2)
         conv1, conv2, fc1, fc2 = (place(as_fragments(layer), device) for layer in matrices)
         fc3 = place(outputs_last(fc3), device)
-        self._convolutions = partial(convolutions, conv1, conv2, timesteps)
-        self._classifier = partial(classifier, fc1, fc2, fc3, timesteps)
+        self._convolutions = partial(
+            convolutions.operator("find_features", device), *conv1, *conv2, timesteps
+        )
+        self._classifier = partial(
+            classifier.operator("classify", device), *fc1, *fc2, *fc3, timesteps
+        )
         self._features = torch.empty(0, FEATURES, dtype=torch.int32, device=device)
 
     def __call__(self, pixels: torch.Tensor) -> torch.Tensor:

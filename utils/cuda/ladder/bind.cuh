@@ -132,7 +132,8 @@ const char* enter(const Argument* arguments, int count, void* stream, int device
   int previous = device;
   try {
     check(cudaGetDevice(&previous));
-    check(cudaSetDevice(device));
+    static thread_local int bound = -1;  // a thread has no context until it has set a device
+    if (previous != device || bound != device) check(cudaSetDevice(bound = device));
     const Reader reader{arguments, arguments + count, static_cast<cudaStream_t>(stream)};
     require((call_if_matching(overloads, reader) || ...),
             "the arguments do not match the launcher's signature");

@@ -83,8 +83,6 @@ inline std::vector<int64_t> with_width(const Tensor& tensor, int64_t width) {
 // A launcher's arguments, gathered one by one.
 class Arguments {
  public:
-  Arguments() { values_.reserve(16); }
-
   template <typename Number, typename = std::enable_if_t<std::is_arithmetic_v<Number>>>
   void add(Number number) {
     if constexpr (std::is_integral_v<Number>) {
@@ -117,11 +115,16 @@ class Arguments {
 #ifdef USE_CUDA
     TORCH_ERROR_CODE_CHECK(aoti_torch_get_current_cuda_stream(device_, &stream));
 #endif
-    return entry(values_.data(), values_.size(), stream, device_);
+    return entry(values_, count_, stream, device_);
   }
 
  private:
-  Argument& push(Kind kind) { return values_.emplace_back(Argument{kind}); }
+  static constexpr int kMost = 128;
+
+  Argument& push(Kind kind) {
+    STD_TORCH_CHECK(count_ < kMost, "A launcher takes up to 128 values.");
+    return values_[count_++] = {kind};
+  }
 
   void add(const Tensor& tensor, Sizes sizes, Sizes strides) {
     STD_TORCH_CHECK(sizes.size() <= kMaxRank, "A launcher takes tensors of up to 4 dimensions.");
@@ -148,8 +151,8 @@ class Arguments {
     }  // clang-format on
   }
 
-  std::vector<Argument> values_;
-  int device_ = -1;
+  Argument values_[kMost];
+  int count_ = 0, device_ = -1;
 };
 
 // The rung that an operator is to run: its first argument, an `int` in the schema.
