@@ -63,7 +63,8 @@ class Recipe:
     def _identity(self) -> tuple[str, list[Path], list[str]]:
         settings = [_torch_version(), _cxx_version(), *self._binding_flags()]
         if self.kernels is None or self.card is None:
-            return f"the binding of {self.binding.parent.name}", self.inputs, settings
+            folder = self.binding.resolve().parent.name
+            return f"{folder}/{self.binding.name}", self.inputs, settings
         settings += [*nvcc.flags(self.card), *nvcc.toolchain()]
         return f"{self.kernels.name} for sm_{self.card.capability}", self.inputs, settings
 

@@ -37,16 +37,27 @@ def whole_signature(*arguments: Any) -> Hashable:
 
 def elementwise_signature(x: Any, *constants: Any) -> Hashable:
     """For an operator on one tensor, whose plan serves every shape."""
-    return card_setting(), type(x), x.dtype, x.device, x.requires_grad and is_grad_enabled(), constants
+    return (
+        card_setting(),
+        type(x),
+        x.dtype,
+        x.device,
+        x.requires_grad and is_grad_enabled(),
+        constants,
+    )
 
 
 def has_signature(arguments: tuple[Any, ...]) -> bool:
     """Not if one is a tensor subclass or a list, say, whose contents a signature would miss."""
-    return bool(arguments) and type(arguments[0]) in PLAIN_TENSORS and all(
-        x.layout == torch.strided and not (x.is_nested or x.is_meta)
-        if type(x) in PLAIN_TENSORS
-        else isinstance(x, _CONSTANTS)
-        for x in arguments
+    return (
+        bool(arguments)
+        and type(arguments[0]) in PLAIN_TENSORS
+        and all(
+            x.layout == torch.strided and not (x.is_nested or x.is_meta)
+            if type(x) in PLAIN_TENSORS
+            else isinstance(x, _CONSTANTS)
+            for x in arguments
+        )
     )
 
 
