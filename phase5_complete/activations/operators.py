@@ -35,19 +35,19 @@ class Activation(enum.IntEnum):
     SWISH = 3
 
 
-_GELUS = {"none": Activation.GELU_ERF.value, "tanh": Activation.GELU_TANH.value}
-_SWISH = Activation.SWISH.value
+_, _GELU_ERF, _GELU_TANH, _SWISH = map(int, Activation)
 
 
 def gelu_kind(approximate: str) -> int:
     if approximate not in ("none", "tanh"):
         raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}.")
-    return _GELUS[approximate]
+    return _GELU_ERF if approximate == "none" else _GELU_TANH
 
 
 def gelu(x: torch.Tensor, approximate: str = "none", *, rung: str | None = None) -> torch.Tensor:
     """x times the normal distribution's CDF at x: exact, or by its "tanh" approximation."""
-    return _activation(x, gelu_kind(approximate), 1.0, rung)
+    kind = _GELU_ERF if approximate == "none" else gelu_kind(approximate)
+    return _activation(x, kind, 1.0, rung)
 
 
 def swish(x: torch.Tensor, beta: float = 1.0, *, rung: str | None = None) -> torch.Tensor:
@@ -64,11 +64,10 @@ def _check(x: torch.Tensor, activation: int, beta: float, rung: str | None) -> N
 def _activation(
     x: torch.Tensor, activation: int, beta: float, rung: str | None
 ) -> Plan[torch.Tensor]:
-    run, beta = choose(RUNGS, rung, x.device).run, float(beta)
-    if not isinstance(run, Launcher):
-        return partial(_launch_from_python, run)
-    native = run.operator("activation", x.device)
-    return lambda x, activation, _, rung: native(x, activation, beta)
+    run = choose(RUNGS, rung, x.device).run
+    if isinstance(run, Launcher):
+        return run.operator("activation", x.device, takes=3)
+    return partial(_launch_from_python, run)
 
 
 def _launch_from_python(

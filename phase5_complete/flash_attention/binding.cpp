@@ -17,7 +17,7 @@ Tensor with_aligned_rows(const Tensor& x) {
 Strided first_rows(const OptionalTensor& mask, int64_t B, int64_t H) {
   if (!mask) return {};
   const auto step = [&](int d) { return mask->size(d) > 1 ? mask->stride(d) : 0; };
-  return {mask, 3, {B, H, mask->size(3)}, {step(0), step(1), 1}};
+  return {&*mask, 3, {B, H, mask->size(3)}, {step(0), step(1), 1}};
 }
 
 Tensor attention(Launcher launch, Tensor q, Tensor k, Tensor v, OptionalTensor key_mask,

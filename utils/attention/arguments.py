@@ -183,7 +183,8 @@ def _why_no_broadcast(name: str, tensor: torch.Tensor, q: torch.Tensor, is_heads
 
 def _broadcast(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: torch.Tensor | None) -> Any:
     """Merges the dimensions before the heads into one. Shared heads of k and v stay shared."""
-    *outer, heads = (1, 1, *batch_shape(q, k, v))
+    batch = [1, 1, *batch_shape(q, k, v)]
+    outer, heads = batch[:-1], batch[-1]
 
     def merged(x: torch.Tensor) -> torch.Tensor:
         x = _of_rank(x, len(outer) + 3)

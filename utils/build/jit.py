@@ -28,7 +28,7 @@ from utils.cards import Card
 PLAIN_BINDING = Path(__file__).with_name("binding.cpp")
 
 # The binding uses nothing newer than torch 2.10's stable ABI.
-_BINDING_FLAGS = ["-O1", "-fvisibility=hidden", "-DTORCH_TARGET_VERSION=0x020a000000000000"]
+_BINDING_FLAGS = ["-fvisibility=hidden", "-DTORCH_TARGET_VERSION=0x020a000000000000"]
 # `load` switches off the operators and conversions of __half, which a kernel may well use.
 _HALF_OPERATORS_ON = [
     f"-U__CUDA_NO_{what}__"
@@ -71,7 +71,9 @@ class Recipe:
     def _binding_flags(self) -> list[str]:
         # Or a rebuilt library would share the statics of inline functions with the one before it.
         unshared = [] if "clang" in _cxx_version() else ["-fno-gnu-unique"]
-        return _BINDING_FLAGS + unshared + (["-DUSE_CUDA"] if self.card else [])
+        # On a GPU the binding's microseconds show in a small call. On the emulator its build does.
+        tuning = ["-DUSE_CUDA", "-O2", "-fno-plt"] if self.card else ["-O0"]
+        return _BINDING_FLAGS + unshared + tuning
 
     def _compile(self, library: Path) -> None:
         import torch

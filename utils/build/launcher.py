@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
@@ -63,7 +63,7 @@ class Launcher:
         self.capability = capability
         self.binding = binding
         self._libraries: dict[tuple[Path, str | None, Card], Library] = {}
-        self._operators: dict[tuple[str, torch.device, object], Callable[..., Any]] = {}
+        self._operators: dict[Hashable, Callable[..., Any]] = {}
         Launcher.declared.add(self)
 
     def __call__(self, *arguments: Argument) -> None:
@@ -82,11 +82,16 @@ class Launcher:
                 tensors.append(value)
         self.operator("launch", self._device_of(tensors))(order, tensors, integers, reals)
 
-    def operator(self, name: str, device: torch.device) -> Callable[..., Any]:
-        """The binding's native operator `name`, which runs this launcher on `device`."""
-        key = name, device, card_setting()
+    def operator(
+        self, name: str, device: torch.device, takes: int | None = None
+    ) -> Callable[..., Any]:
+        """The binding's native operator `name`, which runs this launcher on `device`.
+
+        With `takes`, it ignores the arguments after so many, and can be a plan as it stands.
+        """
+        key = name, device, takes, card_setting()
         if (known := self._operators.get(key)) is None:
-            known = self._operators[key] = self._bind(name, device)
+            known = self._operators[key] = self._bind(name, device, slice(takes))
         return known
 
     def load(self, device: torch.device) -> Library:
@@ -96,7 +101,7 @@ class Launcher:
     def why_not_on(self, device: torch.device) -> str | None:
         if device.type not in ("cuda", "cpu"):
             return f"takes CUDA or CPU tensors, not {device.type}"
-        if self.capability == TURING:  # Volta runs these too, given a compiler that knows it
+        if self.capability == TURING:  # on an older card, the toolkit's check has the word
             return None
         if self.capability == HOPPER and device.type == "cpu":
             return "needs a Hopper GPU: the emulator has no wgmma or TMA"
@@ -113,7 +118,7 @@ class Launcher:
                     return NotWrittenYet(file, number)
         return None
 
-    def _bind(self, name: str, device: torch.device) -> Callable[..., Any]:
+    def _bind(self, name: str, device: torch.device, taken: slice) -> Callable[..., Any]:
         binding = self.binding
         if binding == PLAIN_BINDING and name != "launch":  # a rung that was added to a folder
             binding = self.source.with_name("binding.cpp")
@@ -126,7 +131,7 @@ class Launcher:
                 loaded = library, library.operator(name)
             library, native = loaded
             try:
-                return native(library.address, *arguments)
+                return native(*arguments[taken])
             except RuntimeError as error:
                 raise library.explain(error) from None
 

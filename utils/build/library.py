@@ -58,7 +58,7 @@ class Library:
         entry = self._emulating(emulated, symbol, card) if emulated else _Entry((symbol, binary))
         poisons = ctypes.pointer(POISONS["cuda" if on_gpu else "cpu"])
         self._handle = Handle(entry, self._label.encode(errors="replace"), poisons)
-        self.address = ctypes.addressof(self._handle)
+        self._address = ctypes.addressof(self._handle)
 
     def is_current(self) -> bool:
         if self._watch.changed():
@@ -68,8 +68,8 @@ class Library:
         return True
 
     def operator(self, name: str) -> Callable[..., Any]:
-        """`torch.ops.<this build>.<name>`, by the shortest way. Its first argument is `address`."""
-        return _native_operator(self._namespace, name)
+        """`torch.ops.<this build>.<name>` with this launcher, by the shortest way."""
+        return functools.partial(_native_operator(self._namespace, name), self._address)
 
     def explain(self, error: RuntimeError) -> BaseException:
         """What an operator's `error` stands for: the stable ABI lets only its text through."""

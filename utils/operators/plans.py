@@ -35,16 +35,10 @@ def whole_signature(*arguments: Any) -> Hashable:
     return tuple(key)
 
 
-def elementwise_signature(x: Any, *constants: Any) -> Hashable:
+def elementwise_signature(x: Any, *constants: Any) -> tuple[Any, ...]:
     """For an operator on one tensor, whose plan serves every shape."""
-    return (
-        card_setting(),
-        type(x),
-        x.dtype,
-        x.device,
-        x.requires_grad and is_grad_enabled(),
-        constants,
-    )
+    records = x.requires_grad and is_grad_enabled()
+    return card_setting(), type(x), x.dtype, x.device, records, constants
 
 
 def has_signature(arguments: tuple[Any, ...]) -> bool:

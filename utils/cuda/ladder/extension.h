@@ -10,6 +10,7 @@
 #include <torch/csrc/stable/tensor.h>
 
 #include <ladder/argument.h>
+#include <algorithm>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -40,8 +41,14 @@ using Entry = const char*(const Argument* arguments, int count, void* stream, in
 
 constexpr int kMaxRank = Argument::kMaxRank, kVectorBytes = 16;
 
+inline int32_t dtype_of(const Tensor& tensor) {
+  int32_t dtype;
+  aoti_torch_get_dtype(tensor.get(), &dtype);
+  return dtype;
+}
+
 inline bool is_aligned(const Tensor& tensor, int bytes = kVectorBytes) {
-  return reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % bytes == 0;
+  return reinterpret_cast<uintptr_t>(tensor.data_ptr()) % bytes == 0;
 }
 
 inline Tensor dense_copy(const Tensor& tensor) {
@@ -58,20 +65,21 @@ inline OptionalTensor dense(const OptionalTensor& tensor) {
   return tensor ? dense(*tensor) : tensor;
 }
 
-// A tensor's memory under other sizes and strides. It saves making a view.
+// A tensor's memory under other sizes and strides, for the length of one launch. It saves a view.
 struct Strided {
-  OptionalTensor tensor;
+  const Tensor* tensor;  // or null
   int64_t rank, size[kMaxRank], stride[kMaxRank];
 };
 
 // A dense tensor of any rank as [elements], or as [rows, last dimension].
-inline Strided flat(const Tensor& tensor) { return {tensor, 1, {tensor.numel()}, {1}}; }
+inline Strided flat(const Tensor& tensor) { return {&tensor, 1, {tensor.numel()}, {1}}; }
 
-inline Strided matrix(const OptionalTensor& tensor) {
-  if (!tensor) return {};
-  const int64_t columns = tensor->sizes().back();
-  return {tensor, 2, {tensor->numel() / columns, columns}, {columns, 1}};
+inline Strided matrix(const Tensor& tensor) {
+  const int64_t columns = tensor.size(-1);
+  return {&tensor, 2, {tensor.numel() / columns, columns}, {columns, 1}};
 }
+
+inline Strided matrix(const OptionalTensor& tensor) { return tensor ? matrix(*tensor) : Strided{}; }
 
 // `tensor`'s sizes, but for the last.
 inline std::vector<int64_t> with_width(const Tensor& tensor, int64_t width) {
@@ -128,7 +136,7 @@ class Arguments {
 
   void add(const Tensor& tensor, Sizes sizes, Sizes strides) {
     STD_TORCH_CHECK(sizes.size() <= kMaxRank, "A launcher takes tensors of up to 4 dimensions.");
-    Argument& argument = push(kind_of(tensor.scalar_type()));
+    Argument& argument = push(kind_of(tensor));
     argument.data = tensor.data_ptr();
     for (size_t d = 0; d < kMaxRank; ++d) {
       argument.size[d] = d < sizes.size() ? sizes[d] : 1;
@@ -137,18 +145,15 @@ class Arguments {
     if (device_ < 0) device_ = tensor.get_device_index();  // pinned host memory has none
   }
 
-  static Kind kind_of(ScalarType type) {
-    switch (type) {  // clang-format off
-      case ScalarType::Float:    return Kind::kF32;
-      case ScalarType::Half:     return Kind::kF16;
-      case ScalarType::BFloat16: return Kind::kBF16;
-      case ScalarType::Int:      return Kind::kI32;
-      case ScalarType::Long:     return Kind::kI64;
-      case ScalarType::Byte:     return Kind::kU8;
-      case ScalarType::Bool:     return Kind::kBool;
-      case ScalarType::Short:    return Kind::kI16;
-      default: throw std::runtime_error("A launcher cannot take a tensor of this dtype.");
-    }  // clang-format on
+  static Kind kind_of(const Tensor& tensor) {
+    static const int32_t dtypes[] = {// in the order of Kind
+                                     aoti_torch_dtype_float32(),  aoti_torch_dtype_float16(),
+                                     aoti_torch_dtype_bfloat16(), aoti_torch_dtype_int32(),
+                                     aoti_torch_dtype_int64(),    aoti_torch_dtype_uint8(),
+                                     aoti_torch_dtype_bool(),     aoti_torch_dtype_int16()};
+    const int32_t* found = std::find(std::begin(dtypes), std::end(dtypes), dtype_of(tensor));
+    STD_TORCH_CHECK(found != std::end(dtypes), "A launcher cannot take a tensor of this dtype.");
+    return Kind(int(Kind::kF32) + (found - dtypes));
   }
 
   Argument values_[kMost];
@@ -184,13 +189,12 @@ class Launcher {
   // which is NaN in each float format, so that a gap shows.
   Tensor new_strided_output(const Tensor& like, Sizes sizes, Sizes strides,
                             std::optional<int32_t> dtype = {}) const {
-    int32_t own_dtype, device_type;
-    aoti_torch_get_dtype(like.get(), &own_dtype);
+    int32_t device_type;
     aoti_torch_get_device_type(like.get(), &device_type);
     AtenTensorHandle made;
     if (aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(),
-                                 dtype.value_or(own_dtype), device_type, like.get_device_index(),
-                                 &made) != AOTI_TORCH_SUCCESS) {
+                                 dtype.value_or(dtype_of(like)), device_type,
+                                 like.get_device_index(), &made) != AOTI_TORCH_SUCCESS) {
       fail("out of memory");
     }
     const Tensor output(made);
