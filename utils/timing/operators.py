@@ -58,8 +58,9 @@ def time_operators(
 
 # For kernels of a tenth of a millisecond, which vary little.
 time_briefly = partial(time_operators, turn_ms=2.0)
-# For a near tie between kernels that run the card at its power limit, where its clock wanders.
-time_closely = partial(time_operators, turn_ms=25.0, rounds=4)
+# For kernels that run the card at its power limit. Its clock then follows the last tens of
+# milliseconds, so a shorter turn would partly time the variant before. This is do_bench's default.
+time_closely = partial(time_operators, turn_ms=100.0)
 
 
 def host_ms(work: Work, calls: int) -> float:
