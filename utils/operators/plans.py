@@ -25,7 +25,7 @@ _CONSTANTS = (type(None), str, numbers.Number, torch.dtype, torch.device)
 _planning = threading.local()
 
 
-def whole_signature(*arguments: Any) -> Hashable:
+def whole_signature(arguments: tuple[Any, ...]) -> Hashable:
     key: list[Any] = [card_setting(), is_grad_enabled()]
     for x in arguments:
         if type(x) in PLAIN_TENSORS:
@@ -35,10 +35,11 @@ def whole_signature(*arguments: Any) -> Hashable:
     return tuple(key)
 
 
-def elementwise_signature(x: Any, *constants: Any) -> tuple[Any, ...]:
+def elementwise_signature(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """For an operator on one tensor, whose plan serves every shape."""
+    x = arguments[0]
     records = x.requires_grad and is_grad_enabled()
-    return card_setting(), type(x), x.dtype, x.device, records, constants
+    return card_setting(), type(x), x.dtype, x.device, records, arguments[1:]
 
 
 def has_signature(arguments: tuple[Any, ...]) -> bool:

@@ -83,7 +83,7 @@ class _Operator:
     autocast: Rule | None = None
     gradient: Gradient | None = None
     mutates: Sequence[str] = ()
-    signature: Callable[..., Hashable] = whole_signature
+    signature: Callable[[tuple[Any, ...]], Hashable] = whole_signature
 
     def __post_init__(self) -> None:
         self.plans = Plans()
@@ -121,7 +121,7 @@ class _Operator:
                 or _is_tracing()
             ):
                 try:
-                    plan = plans[signature(*arguments)]
+                    plan = plans[signature(arguments)]
                 except (KeyError, TypeError, AttributeError, RuntimeError):  # new, or it has none
                     plan = None
                 if plan is not None:
@@ -143,7 +143,7 @@ class _Operator:
         return call_with_autocast
 
     def run(self, *arguments: Any) -> Any:
-        key = self.signature(*arguments)
+        key = self.signature(arguments)
         plan = self.plans.get(key) or self.plans.make(key, lambda: self.plan(*arguments))
         return plan(*arguments)
 
