@@ -60,7 +60,7 @@ def time_operators(
 time_briefly = partial(time_operators, turn_ms=2.0)
 # For kernels that run the card at its power limit. Its clock then follows the last tens of
 # milliseconds, so a shorter turn would partly time the variant before. This is do_bench's default.
-time_closely = partial(time_operators, turn_ms=100.0)
+time_closely = partial(time_operators, turn_ms=100.0, rounds=4)
 
 
 def host_ms(work: Work, calls: int) -> float:
@@ -90,9 +90,16 @@ def _time_by_do_bench(work: Mapping[str, Work], turn_ms: float, rounds: int) -> 
     from triton.testing import do_bench
 
     samples: dict[str, list[float]] = {name: [] for name in work}
+    medians: dict[str, list[float]] = {name: [] for name in work}
     for name in turns(work, rounds):
         with hoisted(work[name]) as call:
-            samples[name] += do_bench(
-                call, warmup=WARM_UP_SHARE * turn_ms, rep=turn_ms, return_mode="all"
-            )
-    return {name: Timing.of(times, "do_bench") for name, times in samples.items()}
+            turn = do_bench(call, warmup=WARM_UP_SHARE * turn_ms, rep=turn_ms, return_mode="all")
+        samples[name] += turn
+        medians[name].append(statistics.median(turn))
+    # Each turn counts once. On a card that slows down, the later ones have fewer samples.
+    return {
+        name: dataclasses.replace(
+            Timing.of(samples[name], "do_bench"), median_ms=statistics.median(medians[name])
+        )
+        for name in work
+    }
