@@ -96,7 +96,7 @@ def _key(ids: torch.Tensor, mask: torch.Tensor | None) -> Hashable:
         gpu,
         None if mask is None else (mask.shape, mask.dtype, mask.device),
         torch._C._cuda_getCurrentRawStream(gpu) if gpu >= 0 else None,
-        torch.is_autocast_enabled("cuda"),
+        torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda"),
     )
 
 

@@ -261,6 +261,18 @@ def test_auto_leaves_the_graph_when_the_kernels_cannot_serve(device):
 
 @pytest.mark.gpu
 @torch.no_grad()
+def test_each_autocast_dtype_has_its_own_graph(device):
+    ours, ids = new_model(device, torch.float32), random_ids(device)
+    ours.backend = "cuda"
+    for dtype in (torch.float16, torch.bfloat16):
+        with torch.autocast("cuda", dtype):
+            plain, replayed = ours(ids), ours(ids)
+        assert plain.dtype == dtype and torch.equal(plain, replayed)
+    assert len(ours.graphs) == 2
+
+
+@pytest.mark.gpu
+@torch.no_grad()
 def test_an_unknown_id_on_the_gpu_spoils_its_own_sequence_alone(device):
     ours, ids = new_model(device), random_ids(device, batch=3)
     clean = ours(ids)
