@@ -84,10 +84,8 @@ def _attend(
         if causal:
             mask = torch.ones(queries, keys, dtype=torch.bool, device=query.device).tril()
         mask, causal = _with_bias(mask, position_bias.to(query.dtype)), False
-    if (group := query.shape[1] // key.shape[1]) > 1:  # only phase 5 takes grouped heads
-        key, value = key.repeat_interleave(group, dim=1), value.repeat_interleave(group, dim=1)
 
-    heads = attention(query, key, value, mask, is_causal=causal, scale=scaling)
+    heads = attention(query, key, value, mask, is_causal=causal, scale=scaling, enable_gqa=True)
     return heads.transpose(1, 2).contiguous(), None
 
 

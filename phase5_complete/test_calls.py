@@ -1,10 +1,14 @@
 """What all of phase 5's operators owe a caller: autocast, and plans that outlast one call."""
 
+from functools import partial
+
 import pytest
 import torch
 
 import phase1_baseline
 import phase5_complete
+from phase5_complete import activations, gemm, norms
+from utils.operators.rungs import Rung
 from utils.testing import contracts
 
 WIDTH = 16
@@ -53,9 +57,30 @@ def test_one_plan_serves_tensors_at_any_address(case, device):
     assert torch.equal(ours(*map(misaligned, inputs), **moved), wanted)
 
 
-@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("case", "topic"), [("gelu", activations), ("layer_norm", norms), ("linear", gemm)]
+)
+def test_a_rung_may_be_any_function_with_its_launchers_arguments(case, topic, device, monkeypatch):
+    own = next(rung for rung in reversed(topic.RUNGS) if rung.launchers)
+    added = Rung("added", lambda *arguments: own.run(*arguments), own.launchers)
+    monkeypatch.setattr(topic.operators, "RUNGS", (*topic.RUNGS, added))
+    ours, _ = operator_and_reference(case)
+    x, *others = (torch.randn(shape, device=device) for shape in OPERATORS[case][0])
+    x = x.view(1, 1, 1, *x.shape)
+    assert torch.equal(ours(x, *others, rung="added"), ours(x, *others, rung=own.name))
+
+
+@pytest.mark.parametrize("rung", [None, pytest.param("triton", marks=pytest.mark.triton)])
+def test_a_view_that_is_negated_lazily(rung, device):
+    x = torch.randn(5, device=device)
+    gelu = partial(phase5_complete.gelu, rung=rung)
+    assert torch.equal(gelu(torch._neg_view(x)), gelu(-x))
+
+
 @pytest.mark.slow
-def test_a_result_too_large_for_the_card_is_pytorchs_error(device):
-    x = torch.zeros(1, device=device).expand(2**40)
+def test_a_result_or_a_copy_that_is_too_large_is_pytorchs_error(device):
+    huge = torch.zeros(1, device=device).expand(8, 2**54)
     with pytest.raises(torch.OutOfMemoryError):
-        phase5_complete.gelu(x)
+        phase5_complete.gelu(huge)
+    with pytest.raises(torch.OutOfMemoryError):
+        phase5_complete.linear(huge, huge)

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 
 from utils.build.launcher import Launcher
-from utils.operators import operator
+from utils.operators import Plan, planned_operator
 from utils.operators.tensors import FLOATS, dense, new_output, require_tensors
 
 _EMBEDDING = Launcher(Path(__file__).with_suffix(".cu"))
@@ -40,8 +40,12 @@ def _fake(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> t
     return tokens.new_empty((*ids.shape, tokens.shape[1]))
 
 
-@operator("final::embed", _fake, check=_check)
-def _embed(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+@planned_operator("final::embed", _fake, check=_check)
+def _embed(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> Plan[torch.Tensor]:
+    return _launch
+
+
+def _launch(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
     vocabulary, width = tokens.shape
     x = new_output((*ids.shape, width), tokens)
     if x.numel() > 0:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from utils.build.launcher import Extension, Launcher
+from utils.build.launcher import Extension
 from utils.operators import Plan, planned_operator
 from utils.operators.plans import elementwise_signature
 from utils.operators.rungs import Rung, choose, triton_rung
@@ -65,7 +65,7 @@ def _activation(
     x: torch.Tensor, activation: int, beta: float, rung: str | None
 ) -> Plan[torch.Tensor]:
     run = choose(RUNGS, rung, x.device).run
-    if isinstance(run, Launcher):
+    if EXTENSION.holds(run):
         return run.operator("activation", x.device, takes=3)
     return partial(_launch_from_python, run)
 
@@ -73,8 +73,8 @@ def _activation(
 def _launch_from_python(
     run: Callable[..., None], x: torch.Tensor, activation: int, beta: float, rung: str | None
 ) -> torch.Tensor:
-    """binding.cpp's work, for the rung in Triton."""
+    """binding.cpp's work, for a rung from outside the extension, such as Triton's."""
     y = new_output(x.shape, x)
     if x.numel() > 0:
-        run(dense(x), y, x.numel(), activation, float(beta))
+        run(dense(x).view(-1), y.view(-1), x.numel(), activation, float(beta))
     return y

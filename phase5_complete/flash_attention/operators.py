@@ -12,9 +12,9 @@ from utils.attention.arguments import (
     AttentionInputs,
     attention_fake,
     batch_shape,
+    check_for,
     is_plain,
     plain_options,
-    require_attention_arguments,
 )
 from utils.build.launcher import Extension, Launcher
 from utils.cards import AMPERE, HOPPER, TURING, card_of
@@ -92,9 +92,9 @@ class Kernel:
             return False
         if q.shape[3] % HEAD_DIM_STEP or v.shape[3] % HEAD_DIM_STEP:
             return False
-        return mask is None or (
-            not self.takes_bias and mask.shape[3:] == k.shape[2:3] and mask.stride(3) == 1
-        )
+        if mask is None or self.takes_bias or mask.dim() != 4:
+            return mask is None
+        return mask.shape[3] == k.shape[2] and mask.stride(3) == 1
 
 
 def _new_result(q: torch.Tensor, width: int) -> torch.Tensor:
@@ -149,10 +149,6 @@ RUNGS = (
 )
 
 
-def _check(q: Any, k: Any, v: Any, attn_mask: Any, *options: Any) -> None:
-    require_attention_arguments(FLOATS, q, k, v, attn_mask, enable_gqa=options[-1])
-
-
 def _follows_q(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> bool:
     """Whether the result takes q's layout. If not, it is contiguous."""
     return q.dim() == 4 and q.shape[:2] == batch_shape(q, k, v)
@@ -163,7 +159,10 @@ def _fake(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *options: object) -
 
 
 @planned_operator(
-    "phase5_complete::attention", _fake, check=_check, autocast=autocast.in_lower_precision
+    "phase5_complete::attention",
+    _fake,
+    check=check_for(FLOATS),
+    autocast=autocast.in_lower_precision,
 )
 def _attention(
     q: torch.Tensor,

@@ -8,11 +8,11 @@ import torch
 
 from phase5_complete.gemm import tiles
 from phase5_complete.gemm.layout import aligned, as_matrix, padded, padded_if_given, trimmed
-from utils.build.launcher import Extension, Launcher
+from utils.build.launcher import Extension
 from utils.cards import AMPERE, HOPPER, card_of
 from utils.operators import Plan, autocast, planned_operator
 from utils.operators.rungs import Rung, choose
-from utils.operators.tensors import FLOATS, HALVES, require_shape, require_tensors
+from utils.operators.tensors import FLOATS, HALVES, new_output, require_shape, require_tensors
 
 HERE = Path(__file__).parent
 EXTENSION = Extension(HERE / "binding.cpp")
@@ -23,8 +23,10 @@ WMMA = EXTENSION.launcher("gemm_wmma.cu")
 WGMMA = EXTENSION.launcher("gemm_wgmma.cu", capability=HOPPER)
 SPLIT_K = EXTENSION.launcher("gemm_split_k.cu", capability=HOPPER)
 
+Gemm = Callable[..., None]  # takes x, weight, out, the epilogue, M, N and K
+
 # For the launchers that take a tile: which, given M, N, K and the multiprocessors.
-_TILE_FOR: dict[Launcher, Callable[[int, int, int, int], tuple[int, ...]]] = {
+_TILE_FOR: dict[Gemm, Callable[[int, int, int, int], tuple[int, ...]]] = {
     SPLIT_K: tiles.split_tile,
     WGMMA: tiles.persistent_tile,
 }
@@ -39,7 +41,7 @@ def needs_tensor_core_dtype(x: torch.Tensor, *others: object) -> str | None:
     return None
 
 
-RUNGS: tuple[Rung[Launcher], ...] = (
+RUNGS: tuple[Rung[Gemm], ...] = (
     Rung("split_k", SPLIT_K, (SPLIT_K,), needs_tensor_core_dtype),
     Rung("wgmma", WGMMA, (WGMMA,), needs_tensor_core_dtype),
     Rung("wmma", WMMA, (WMMA,), needs_tensor_core_dtype),
@@ -48,7 +50,7 @@ RUNGS: tuple[Rung[Launcher], ...] = (
 _UNSPLIT_RUNGS = tuple(rung for rung in RUNGS if rung.name != "split_k")
 
 
-def rung_for(x: torch.Tensor, weight: torch.Tensor, name: str | None = None) -> Rung[Launcher]:
+def rung_for(x: torch.Tensor, weight: torch.Tensor, name: str | None = None) -> Rung[Gemm]:
     """The rung that `linear(x, weight, rung=name)` runs."""
     n, k = weight.shape
     split = tiles.should_split(x.shape[:-1].numel(), n, k, card_of(x.device).multiprocessors)
@@ -128,18 +130,29 @@ def _linear(
     activation: int,
     rung: str | None,
 ) -> Plan[torch.Tensor]:
-    launcher = rung_for(x, weight, rung).run
+    run = rung_for(x, weight, rung).run
     m, n, k = x.shape[:-1].numel(), aligned(weight.shape[0]), aligned(weight.shape[1])
-    tile_for = _TILE_FOR.get(launcher)
+    tile_for = _TILE_FOR.get(run)
     tile = list(tile_for(m, n, k, card_of(x.device).multiprocessors)) if tile_for else []
-    native = launcher.operator("linear", x.device)
+    native = run.operator("linear", x.device) if EXTENSION.holds(run) else None
 
-    def as_given(x: Any, weight: Any, bias: Any, residual: Any, *_: object) -> torch.Tensor:
-        return native(x, weight, bias, residual, activation, tile)
+    if native and weight.shape == (n, k):
+        return lambda x, weight, bias, residual, *_: native(
+            x, weight, bias, residual, activation, tile
+        )
 
     def with_padding(x: Any, weight: Any, bias: Any, residual: Any, *_: object) -> torch.Tensor:
         residual = None if residual is None else padded(as_matrix(residual), m, n)
-        operands = padded(as_matrix(x), m, k), padded(weight, n, k), padded_if_given(bias, n)
-        return trimmed(as_given(*operands, residual), *x.shape[:-1], weight.shape[0])
+        operands, bias = (
+            (padded(as_matrix(x), m, k), padded(weight, n, k)),
+            padded_if_given(bias, n),
+        )
+        if native:
+            out = native(*operands, bias, residual, activation, tile)
+        else:  # a rung from outside the extension
+            out = new_output((m, n), x)
+            if m > 0:
+                run(*operands, out, (bias, residual, activation), m, n, k)
+        return trimmed(out, *x.shape[:-1], weight.shape[0])
 
-    return as_given if weight.shape == (n, k) else with_padding
+    return with_padding

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from phase5_complete.activations.operators import Activation, gelu_kind
-from utils.build.launcher import Extension, Launcher
+from utils.build.launcher import Extension
 from utils.operators import Plan, autocast, planned_operator
 from utils.operators.rungs import Rung, choose, triton_rung
 from utils.operators.tensors import (
@@ -118,7 +118,7 @@ def _layer_norm(
     rung: str | None,
 ) -> Plan[torch.Tensor]:
     run, width, eps = choose(RUNGS, rung, x.device, x).run, x.shape[-1], float(eps)
-    if isinstance(run, Launcher):
+    if EXTENSION.holds(run):
         native = run.operator("layer_norm", x.device)
     else:
         native = partial(_launch_from_python, run)
@@ -140,9 +140,10 @@ def _launch_from_python(
     eps: float,
     activation: int,
 ) -> torch.Tensor:
-    """binding.cpp's work, for the rung in Triton."""
+    """binding.cpp's work, for a rung from outside the extension, such as Triton's."""
     y, width = new_output(x.shape, x), x.shape[-1]
     if x.numel() > 0:
-        inputs = (None if each is None else dense(each) for each in (x, residual, weight, bias))
-        run((*inputs, y, x.numel() // width, width, eps, activation))
+        rows = (None if each is None else dense(each).view(-1, width) for each in (x, residual))
+        tensors = (*rows, dense(weight), dense(bias), y.view(-1, width))
+        run((*tensors, x.numel() // width, width, eps, activation))
     return y

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -126,6 +126,16 @@ def resolve_causal_bias(
     if queries == 1:
         return None, False
     return torch.ones(queries, keys, dtype=torch.bool, device=q.device).tril(keys - queries), False
+
+
+def check_for(dtypes: Sequence[torch.dtype]) -> Callable[..., None]:
+    """The check of a phase's attention operator."""
+
+    def check(q: Any, k: Any, v: Any, attn_mask: Any, *options: Any) -> None:
+        *_, enable_gqa = options
+        require_attention_arguments(dtypes, q, k, v, attn_mask, enable_gqa)
+
+    return check
 
 
 def require_attention_arguments(

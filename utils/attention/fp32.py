@@ -16,7 +16,7 @@ from utils.attention.arguments import (
     AttentionInputs,
     attention_fake,
     batch_shape,
-    require_attention_arguments,
+    check_for,
     with_heads,
 )
 from utils.build.launcher import Launcher
@@ -144,7 +144,7 @@ def run_padded(attend: Attend, inputs: AttentionInputs, head_dim: int) -> torch.
 def attention_operator(name: str, rungs: Sequence[Rung[Attend]]) -> Callable[..., torch.Tensor]:
     """The operator behind a phase's `attention`."""
 
-    @planned_operator(name, attention_fake, check=_check, autocast=_autocast)
+    @planned_operator(name, attention_fake, check=check_for([torch.float32]), autocast=_autocast)
     def attention(
         q: torch.Tensor,
         k: torch.Tensor,
@@ -173,10 +173,6 @@ def attention_operator(name: str, rungs: Sequence[Rung[Attend]]) -> Callable[...
         return plan
 
     return attention
-
-
-def _check(q: Any, k: Any, v: Any, attn_mask: Any, *options: Any) -> None:
-    require_attention_arguments([torch.float32], q, k, v, attn_mask, enable_gqa=options[-1])
 
 
 def _autocast(

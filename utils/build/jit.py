@@ -118,11 +118,16 @@ def _torch_version() -> str:
     return importlib.metadata.version("torch")
 
 
+def _cxx() -> str:
+    """The binding's compiler: $CXX if that names a program, or else the system's."""
+    names = os.environ.get("CXX", ""), "c++", "g++", "clang++"
+    if found := next(filter(shutil.which, names), None):
+        return found
+    raise ToolchainError("There is no C++ compiler. Install g++, or name one in CXX.")
+
+
 def _cxx_version() -> str:
-    name = os.environ.get("CXX") or "c++"
-    if (path := shutil.which(name)) is None:
-        raise ToolchainError(f"There is no {name}. Install g++, or name a C++ compiler in CXX.")
-    return tool_version(path)
+    return tool_version(shutil.which(_cxx()))
 
 
 def _link_toolkit_into(folder: Path) -> list[str]:
@@ -183,5 +188,5 @@ def _override_toolchain() -> None:
     from torch.utils import cpp_extension
 
     links = {"CUDA_HOME": _TOOLKIT_LINK, "TORCH_LIB_PATH": _TORCH_LINK}
-    _overrides.enter_context(overriding_attributes(cpp_extension, **links))
+    _overrides.enter_context(overriding_attributes(cpp_extension, get_cxx_compiler=_cxx, **links))
     _overrides.enter_context(overriding_environment(PATH=path))

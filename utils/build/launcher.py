@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeGuard
 
 import torch
 
@@ -22,6 +22,10 @@ from utils.cards import HOPPER, TURING, Card, card_of, card_setting
 
 Argument: TypeAlias = "torch.Tensor | int | float | tuple[Argument, ...] | None"
 
+# What a `ladder::Argument` can describe.
+_MAX_RANK = 4
+_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+_DTYPES = frozenset((*_FLOATS, torch.bool, torch.uint8, torch.int16, torch.int32, torch.int64))
 _PLACEHOLDER = re.compile(rb"^\s*NOT_WRITTEN_YET\b")
 
 
@@ -37,6 +41,10 @@ class Extension:
     def launcher(self, file: str, name: str | None = None, *, capability: int = TURING) -> Launcher:
         source = self.binding.with_name(file)
         return Launcher(source, name, capability=capability, binding=self.binding)
+
+    def holds(self, run: object) -> TypeGuard[Launcher]:
+        """Whether a rung's `run` is one of its launchers. Any other is called from Python."""
+        return isinstance(run, Launcher) and run.binding == self.binding
 
 
 class Launcher:
@@ -77,9 +85,13 @@ class Launcher:
                 reals.append(value)
             elif value is None:
                 order += "n"
-            else:
+            elif value.dim() <= _MAX_RANK and value.dtype in _DTYPES:
                 order += "t"
                 tensors.append(value)
+            else:
+                raise TypeError(
+                    f"A launcher cannot take a {value.dim()}-D tensor of {value.dtype}."
+                )
         self.operator("launch", self._device_of(tensors))(order, tensors, integers, reals)
 
     def operator(
@@ -119,9 +131,7 @@ class Launcher:
         return None
 
     def _bind(self, name: str, device: torch.device, taken: slice) -> Callable[..., Any]:
-        binding = self.binding
-        if binding == PLAIN_BINDING and name != "launch":  # a rung that was added to a folder
-            binding = self.source.with_name("binding.cpp")
+        binding = self._binding_with(name)
         loaded: tuple[Library, Callable[..., Any]] | None = None
 
         def call(*arguments: object) -> Any:
@@ -136,6 +146,17 @@ class Launcher:
                 raise library.explain(error) from None
 
         return call
+
+    def _binding_with(self, operator: str) -> Path:
+        """A plain launcher that was added to an extension's folder gets that folder's binding."""
+        if self.binding != PLAIN_BINDING or operator == "launch":
+            return self.binding
+        if not (beside := self.source.with_name("binding.cpp")).is_file():
+            raise LaunchError(
+                f"{self.source} has no binding.cpp beside it that declares {operator!r}. "
+                "Move it into the lesson's folder, or give its Launcher that `binding`."
+            )
+        return beside
 
     def _load(self, device: torch.device, binding: Path) -> Library:
         on_gpu, card = device.type == "cuda", card_of(device, self.capability)

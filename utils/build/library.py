@@ -51,11 +51,15 @@ class Library:
         self._label = f"{name} ({source.name}): "
         self._raised = threading.local()
 
-        symbol, emulated = f"ladder_{name}", None if on_gpu else emulator.load(source, card)
+        symbol = f"ladder_{name}"
+        emulated = None if on_gpu else emulator.load(source, card)
         self._namespace, binary = _load(recipe.build())
-        if not (emulated.exports(symbol) if emulated else hasattr(binary, symbol)):
+        if emulated and emulated.exports(symbol):
+            entry = self._emulating(emulated, symbol, card)
+        elif hasattr(binary, symbol):
+            entry = _Entry((symbol, binary))
+        else:
             raise LaunchError(f"{self._label}the file has no LADDER_BIND({name})")
-        entry = self._emulating(emulated, symbol, card) if emulated else _Entry((symbol, binary))
         poisons = ctypes.pointer(POISONS["cuda" if on_gpu else "cpu"])
         self._handle = Handle(entry, self._label.encode(errors="replace"), poisons)
         self._address = ctypes.addressof(self._handle)
@@ -73,11 +77,14 @@ class Library:
 
     def explain(self, error: RuntimeError) -> BaseException:
         """What an operator's `error` stands for: the stable ABI lets only its text through."""
-        if emulators := vars(self._raised).pop("error", None):
-            return emulators
+        if raised_by_emulator := vars(self._raised).pop("error", None):
+            return raised_by_emulator
         message = str(error).partition("\n")[0]
-        if message == f"{self._label}out of memory":
-            return torch.OutOfMemoryError(message)
+        if message == "An allocation failed":
+            return torch.OutOfMemoryError(
+                f"{self._label}a tensor could not be allocated. The device is out of memory, "
+                "unless an earlier kernel has faulted."
+            )
         return LaunchError(message) if message.startswith(self._label) else error
 
     def _emulating(self, kernels: emulator.Library, symbol: str, card: Card) -> Any:

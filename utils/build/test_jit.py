@@ -63,6 +63,7 @@ def test_a_kernel_with_the_operators_of_half_builds_in_any_folder(tmp_path, fold
     own = Path(sys.executable).parent
     if sys.prefix != sys.base_prefix:  # as when the environment is not activated
         monkeypatch.setenv("PATH", os.pathsep.join(p for p in os.get_exec_path() if Path(p) != own))
+    monkeypatch.setenv("CXX", "ccache g++ -m64")
     before = cpp_extension.CUDA_HOME, cpp_extension.TORCH_LIB_PATH, dict(os.environ)
     library = recipe(tmp_path / folder).build()
 

@@ -121,10 +121,10 @@ def test_a_launcher_that_the_file_does_not_bind(fill, device):
 
 @pytest.mark.parametrize(
     ("out", "message"),
-    [(torch.zeros(1, 1, 1, 1, 1), "up to 4 dimensions"), (torch.zeros(1).double(), "this dtype")],
+    [(torch.zeros(1, 1, 1, 1, 1), "5-D tensor"), (torch.zeros(1).double(), "float64")],
 )
 def test_a_tensor_that_no_launcher_takes(fill, out, message, device):
-    with pytest.raises(RuntimeError, match=message):
+    with pytest.raises(TypeError, match=message):
         fill(out.to(device), (0, 1), 1.0)
 
 

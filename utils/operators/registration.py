@@ -19,7 +19,8 @@ from torch._C import (
     _is_tracing,
     _len_torch_dispatch_stack,
 )
-from torch.autograd import forward_ad
+from torch._C._profiler import _RecordFunctionFast
+from torch.autograd import forward_ad, profiler
 from torch.autograd.graph import increment_version
 from torch.compiler import is_dynamo_compiling
 
@@ -38,12 +39,15 @@ def like_first(x: torch.Tensor, *arguments: Any, **keywords: Any) -> torch.Tenso
 def operator(
     name: str, fake: Callable[..., Any] = like_first, **options: Any
 ) -> Callable[[Callable[P, Result]], Callable[P, Result]]:
-    """As `planned_operator`, for a function that does all of its work in each call."""
+    """As `planned_operator`, for a function that does all of its work in each call.
+
+    Every call goes through `custom_op`, which converts the arguments to the annotations' types.
+    """
 
     def register(function: Callable[P, Result]) -> Callable[P, Result]:
         declared = inspect.signature(function, eval_str=True)
         made = _Operator(name, declared, lambda *arguments, **keywords: function, fake, **options)
-        return functools.wraps(function)(made.entry())
+        return functools.wraps(function)(made.entry(eager=False))
 
     return register
 
@@ -54,21 +58,22 @@ def planned_operator(
     """Declares `torch.ops.<namespace>.<name>`, for `name` as "a::b".
 
     The decorated function runs once for each signature, and returns the `Plan` for such calls. Its
-    annotations give the schema. A plan returns new tensors: one, a tuple, or none. `fake` gives
-    their shapes, strides and dtypes without running a kernel. The options are:
+    annotations give the schema, and its arguments go by position. A plan returns new tensors: one,
+    a tuple, or none. `fake` gives their shapes, strides and dtypes without running a kernel.
 
     check      takes the arguments and raises if they are bad; it too runs once for each signature
     autocast   a rule of utils.operators.autocast; without one, autocast changes nothing
     gradient   a `Gradient`; without one, a backward pass is an error
     mutates    the names of the arguments that the kernel writes into
-    signature  `elementwise_signature`, if the check and the plan need no more than that
+    signature  `elementwise_signature`, if the check and the plan need no more than that; any other
+               must also tell a call that records gradients from one that does not
     """
 
     def register(planner: Callable[P, Plan[Result]]) -> Callable[P, Result]:
         declared = inspect.signature(planner, eval_str=True)
         result = typing.get_args(declared.return_annotation)[-1]
         declared = declared.replace(return_annotation=None if result is type(None) else result)
-        return _Operator(name, declared, planner, fake, **options).entry()
+        return _Operator(name, declared, planner, fake, **options).entry(eager=True)
 
     return register
 
@@ -106,32 +111,36 @@ class _Operator:
                 gradient.backward, setup_context=gradient.setup_context
             )
 
-    def entry(self) -> Callable[..., Any]:
+    def entry(self, eager: bool) -> Callable[..., Any]:
         """The function that users call. All that it does is paid for in each call."""
         name, check, registered = self.name, self.check, self.registered
         plans, signature = self.plans, self.signature
 
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            if not (  # unless a tracer or a transform must see the call
-                keywords
-                or is_dynamo_compiling()
+        def call_registered(*arguments: Any, **keywords: Any) -> Any:
+            check(*arguments, **keywords)
+            refuse_tangents(name, (*arguments, *keywords.values()))
+            return registered(*arguments, **keywords)
+
+        def call_plan(*arguments: Any) -> Any:
+            if (  # a tracer or a transform must see the call
+                is_dynamo_compiling()
                 or _len_torch_dispatch_stack()
                 or _are_functorch_transforms_active()
                 or forward_ad._current_level >= 0
                 or _is_tracing()
             ):
-                try:
-                    plan = plans[signature(arguments)]
-                except (KeyError, TypeError, AttributeError, RuntimeError):  # new, or it has none
-                    plan = None
-                if plan is not None:
-                    return plan(*arguments)
-                if has_signature(arguments) and len(arguments) == len(self.declared.parameters):
-                    return self.run(*arguments)
-            check(*arguments, **keywords)
-            refuse_tangents(name, (*arguments, *keywords.values()))
-            return registered(*arguments, **keywords)
+                return call_registered(*arguments)
+            try:
+                plan = plans[signature(arguments)]
+            except (KeyError, TypeError, AttributeError, RuntimeError):  # it is new, or has none
+                is_whole = len(arguments) == len(self.declared.parameters)
+                plan = self.run if is_whole and has_signature(arguments) else call_registered
+            if not profiler._is_profiler_enabled:
+                return plan(*arguments)
+            with _RecordFunctionFast(name):
+                return plan(*arguments)
 
+        call = call_plan if eager else call_registered
         if (rule := self.autocast) is None:
             return call
 

@@ -51,7 +51,7 @@ def require_shape(name: str, tensor: torch.Tensor | None, shape: Sequence[int]) 
 
 def dense(tensor: torch.Tensor) -> torch.Tensor:
     """`tensor` as a kernel wants it: contiguous and 16-byte aligned. Copies only if it must."""
-    if tensor.is_contiguous() and tensor.data_ptr() % VECTOR_BYTES == 0:
+    if tensor.is_contiguous() and tensor.data_ptr() % VECTOR_BYTES == 0 and not tensor.is_neg():
         return tensor
     return tensor.clone(memory_format=torch.contiguous_format)
 

@@ -4,6 +4,7 @@ import gc
 import weakref
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -198,3 +199,21 @@ def test_lists_keywords_and_defaults():
     assert total(xs=xs, start=1.0).tolist() == [3, 3]
     with pytest.raises(RuntimeError, match="forward-only"):
         total([xs[0], torch.ones(2, requires_grad=True)]).sum().backward()
+
+
+@operator("test_registration::filled")
+def filled(x: torch.Tensor, value: float) -> torch.Tensor:
+    return torch.full(x.shape, value)
+
+
+@pytest.mark.parametrize("two", [2, np.float32(2), torch.tensor(2.0)])
+def test_an_unplanned_operator_gets_the_types_that_it_declares(two):
+    result = filled(torch.zeros(1), two)
+    assert (result.dtype, result.item()) == (torch.float32, 2)
+
+
+def test_the_profiler_shows_the_operators_name():
+    scale(torch.zeros(1), 9.0, False)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        scale(torch.zeros(1), 9.0, False)
+    assert "test_registration::scale" in [event.name for event in profile.events()]

@@ -51,8 +51,29 @@ inline bool is_aligned(const Tensor& tensor, int bytes = kVectorBytes) {
   return reinterpret_cast<uintptr_t>(tensor.data_ptr()) % bytes == 0;
 }
 
+inline std::vector<int64_t> contiguous_strides(Sizes sizes) {
+  std::vector<int64_t> strides(sizes.size(), 1);
+  for (int d = int(sizes.size()) - 2; d >= 0; --d) {
+    strides[d] = strides[d + 1] * std::max<int64_t>(sizes[d + 1], 1);
+  }
+  return strides;
+}
+
+// An unset tensor on `like`'s device.
+inline Tensor allocate(const Tensor& like, Sizes sizes, Sizes strides, int32_t dtype) {
+  int32_t device_type;
+  aoti_torch_get_device_type(like.get(), &device_type);
+  AtenTensorHandle made;
+  if (aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype, device_type,
+                               like.get_device_index(), &made) != AOTI_TORCH_SUCCESS) {
+    throw std::runtime_error("An allocation failed");  // utils/build/library.py knows these words
+  }
+  return Tensor(made);
+}
+
 inline Tensor dense_copy(const Tensor& tensor) {
-  Tensor copy = torch::stable::new_empty(tensor, tensor.sizes());
+  const Sizes sizes = tensor.sizes();
+  Tensor copy = allocate(tensor, sizes, contiguous_strides(sizes), dtype_of(tensor));
   return torch::stable::copy_(copy, tensor);
 }
 
@@ -173,31 +194,19 @@ class Launcher {
 
   void operator()(const Arguments& arguments) const {
     const char* message = arguments.pass_to(handle_->entry);
-    if (message) fail(message);
+    if (message) throw std::runtime_error(std::string(handle_->label) + message);
   }
 
   // A contiguous tensor for the kernel to fill, on `like`'s device and by default of its dtype.
   Tensor new_output(const Tensor& like, Sizes sizes, std::optional<int32_t> dtype = {}) const {
-    std::vector<int64_t> strides(sizes.size(), 1);
-    for (int d = int(sizes.size()) - 2; d >= 0; --d) {
-      strides[d] = strides[d + 1] * std::max<int64_t>(sizes[d + 1], 1);
-    }
-    return new_strided_output(like, sizes, strides, dtype);
+    return new_strided_output(like, sizes, contiguous_strides(sizes), dtype);
   }
 
   // The same with its dimensions in another order. Under a check it starts with every bit set,
   // which is NaN in each float format, so that a gap shows.
   Tensor new_strided_output(const Tensor& like, Sizes sizes, Sizes strides,
                             std::optional<int32_t> dtype = {}) const {
-    int32_t device_type;
-    aoti_torch_get_device_type(like.get(), &device_type);
-    AtenTensorHandle made;
-    if (aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(),
-                                 dtype.value_or(dtype_of(like)), device_type,
-                                 like.get_device_index(), &made) != AOTI_TORCH_SUCCESS) {
-      fail("out of memory");
-    }
-    const Tensor output(made);
+    const Tensor output = allocate(like, sizes, strides, dtype.value_or(dtype_of(like)));
     if (*handle_->poisons && output.numel() > 0) {
       const int64_t bytes = output.numel() * output.element_size();
       fill_(from_blob(output.data_ptr(), {bytes}, {1}, like.device(), ScalarType::Byte), 0xff);
@@ -206,10 +215,6 @@ class Launcher {
   }
 
  private:
-  [[noreturn]] void fail(const char* message) const {
-    throw std::runtime_error(std::string(handle_->label) + message);
-  }
-
   const struct {  // `Handle` in utils/build/library.py
     Entry* entry;
     const char* label;
