@@ -1,4 +1,4 @@
-"""`ladder grade`: a class's submissions, to a spreadsheet and feedback."""
+"""`ladder grade`: a class's submissions, to its gradebook and feedback."""
 
 import contextlib
 from pathlib import Path
@@ -8,6 +8,7 @@ import typer
 
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.tasks import Limits
+from kernel_ladder.grading.text import few_of, one_line, printable
 from kernel_ladder.roots import own_root
 
 if TYPE_CHECKING:
@@ -36,8 +37,16 @@ MemoryLimit = Annotated[int, typer.Option(min=512, help="Megabytes for each exer
 
 
 def grade(
-    submissions: Annotated[list[Path], typer.Argument(exists=True, help="Folders or zips.")],
-    out: Annotated[Path, typer.Option(file_okay=False, help="Where the grades go.")],
+    submissions: Annotated[
+        list[Path],
+        typer.Argument(
+            exists=True,
+            help="Canvas's or Moodle's download, a folder of clones, or a folder or zip each.",
+        ),
+    ],
+    out: Annotated[
+        Path, typer.Option(file_okay=False, help="Where the grades go. One folder a week.")
+    ] = Path("grades"),
     only: Only = None,
     points: Points = None,
     tests: Tests = None,
@@ -56,36 +65,79 @@ def grade(
     sbatch: Annotated[
         list[str] | None, typer.Option(help="An sbatch option, as partition=gpu. May be repeated.")
     ] = None,
+    gradebook: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="The platform's export, to be filled in."),
+    ] = None,
+    column: Annotated[
+        str | None, typer.Option(help="The gradebook's assignment, if it has several.")
+    ] = None,
+    adjustments: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, dir_okay=False, help="A TOML file of late penalties and other changes."
+        ),
+    ] = None,
+    single: Annotated[
+        bool, typer.Option("--single", help="Take each path as one student's, never as a class.")
+    ] = False,
 ) -> None:
-    """Grade submissions. Run it again to resume, or to apply new points."""
+    """Grade a class. Run it again to resume, or to apply new points or adjustments."""
+    from kernel_ladder.grading.classroom.adjustments import Adjustments, read_adjustments
+    from kernel_ladder.grading.classroom.roll import Intake
+    from kernel_ladder.grading.classroom.roster import read_gradebook
     from kernel_ladder.grading.course import Course
-    from kernel_ladder.grading.outputs import what_can_be_earned
     from kernel_ladder.grading.sandbox import why_no_bubblewrap
-    from kernel_ladder.grading.session import GRADES, few_of, open_session
+    from kernel_ladder.grading.session import open_session
 
     course = Course.load(own_root(), only or (), points, tests, extra_credit_on_top)
     pool = _pool(slurm, sbatch or [], jobs, out)
-    paths = _distinct(submissions, out)
-    if reason := why_no_bubblewrap() if sandbox else "--no-sandbox was given":
-        typer.echo(f"Submitted code can reach your files and the network: {reason}.", err=True)
-
-    typer.echo("Finding out what can be graded here ...", err=True)
+    if column is not None and not gradebook:
+        raise CourseError("--column needs --gradebook.")
     limits = Limits(time_limit, memory_limit, total_time_limit)
-    with open_session(course, out, pool, limits, not reason, paths, seed) as session:
-        typer.echo(what_can_be_earned(session.untouched_grade()), err=True)
-        repriced = session.repriced()
-        ungraded = _grade_with_progress(session, paths)
-    typer.echo(f"Wrote {out / GRADES}: on the {session.rubric.device}, with seed {session.seed}.")
-    if repriced:
-        typer.echo(f"A change of points has changed the grades of {few_of(repriced)}.", err=True)
-    if left_out := session.left_out():
-        typer.echo(
-            f"It leaves out {few_of(left_out)}: graded earlier with other tests or on another "
-            "device. Grade them again, or go back to the earlier options.",
-            err=True,
+    try:
+        intake = Intake(
+            _distinct(submissions, out),
+            single,
+            read_gradebook(gradebook, column) if gradebook else None,
+            read_adjustments(adjustments) if adjustments else Adjustments(),
         )
+        if reason := why_no_bubblewrap() if sandbox else "--no-sandbox was given":
+            _say(f"Submitted code can reach your files and the network: {reason}.", err=True)
+        _say("Finding out what can be graded here ...", err=True)
+        with open_session(course, out, pool, limits, not reason, intake, seed) as session:
+            _run(session)
+    except CourseError as error:
+        raise CourseError(printable(str(error))) from None  # it may quote a student's names
+
+
+def _run(session: "Session") -> None:
+    from kernel_ladder.grading.classroom.results import Results, as_lines
+    from kernel_ladder.grading.outputs import GRADES, what_can_be_earned
+
+    for line in (*session.roll.remarks, what_can_be_earned(session.untouched_grade())):
+        _say(line, err=True)
+    repriced = session.repriced()
+    ungraded = _grade_with_progress(session)
+    _say(f"Wrote {session.out / GRADES}: on the {session.rubric.device}, with seed {session.seed}.")
+    results = Results(session, ungraded)
+    for line in results.write():
+        _say(line)
+    if repriced:
+        _say(f"Points or adjustments have changed the grades of {few_of(repriced)}.", err=True)
+    for line in as_lines(results.lists):
+        _say(line, err=True)
     if ungraded:
         raise CourseError(f"The grader failed on {', '.join(ungraded)}. Run it again to retry.")
+    if results.undecided:
+        raise CourseError(
+            f"Still to settle, as named above: {results.undecided}. Mend the files or the "
+            "adjustments, and run it again."
+        )
+
+
+def _say(line: str, err: bool = False) -> None:
+    typer.echo(one_line(line), err=err)
 
 
 def _distinct(submissions: list[Path], out: Path) -> list[Path]:
@@ -116,7 +168,7 @@ def _pool(slurm: bool, sbatch: list[str], jobs: int | None, out: Path) -> "Pool"
     return SlurmPool(out.resolve() / ".slurm", jobs or SLURM_JOBS, options)
 
 
-def _grade_with_progress(session: "Session", paths: list[Path]) -> list[str]:
+def _grade_with_progress(session: "Session") -> list[str]:
     """Returns the submissions that the grader failed on."""
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -125,16 +177,16 @@ def _grade_with_progress(session: "Session", paths: list[Path]) -> list[str]:
     ungraded = []
     with (
         Progress(*Progress.get_default_columns(), MofNCompleteColumn()) as progress,
-        contextlib.closing(session.grade(paths)) as finished,
+        contextlib.closing(session.grade()) as finished,
     ):
-        bar = progress.add_task("Grading", total=len(paths))
+        bar = progress.add_task("Grading", total=len(session.roll.hand_ins))
         for name, outcome in finished:
             if isinstance(outcome, Exception):
                 ungraded.append(name)
-                line = f"{name}: not graded. {outcome}"
+                line = printable(f"{name}: not graded. {outcome}")
             else:
                 fraction = f"{points_text(outcome.score)} / {points_text(outcome.max_score)}"
-                line = "  ".join([f"{name}: {fraction}", *outcome.notes])
+                line = one_line("  ".join([f"{name}: {fraction}", *outcome.remarks]))
             progress.console.out(line, highlight=False)
             progress.advance(bar)
     return ungraded

@@ -35,7 +35,7 @@ home="${{AUTOGRADER_HOME:-/autograder}}"
 out="$(mktemp -d)"
 export LADDER_CACHE="$home/source/cache"
 cd "$home/source/course"
-../venv/bin/python -m kernel_ladder grade "$home/submission" --out "$out" {options}
+../venv/bin/python -m kernel_ladder grade "$home/submission" --single --out "$out" {options}
 mkdir -p "$home/results"
 cp "$out/submission/results.json" "$home/results/results.json"
 rm -r "$out"

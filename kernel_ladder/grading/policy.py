@@ -15,6 +15,7 @@ import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.submissions import decode
@@ -33,15 +34,17 @@ class Policy:
     speed_goals: dict[str, float] = field(default_factory=dict)
 
 
-def read_policy(path: Path, exercises: Collection[str], timed: Collection[str]) -> Policy:
+def read_typed_toml(path: Path, example: str) -> dict[str, Any]:
     # Pasted text has no-break spaces. Without a last line end, an error there names no line.
     text = decode(path.read_bytes()).replace("\N{NO-BREAK SPACE}", " ") + "\n"
     try:
-        tables = tomllib.loads(text)
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise CourseError(
-            f"{path} is not TOML: {error}. Write `[points]`, then lines such as `vector_add = 7.5`."
-        ) from None
+        raise CourseError(f"{path} is not TOML: {error}. Write {example}.") from None
+
+
+def read_policy(path: Path, exercises: Collection[str], timed: Collection[str]) -> Policy:
+    tables = read_typed_toml(path, "`[points]`, then lines such as `vector_add = 7.5`")
     if not tables:
         raise CourseError(
             f"{path} is empty. Write `[points]`, then lines such as `vector_add = 5`."

@@ -2,16 +2,18 @@
 
 import dataclasses
 import json
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernel_ladder import __version__
 from kernel_ladder.errors import CourseError
+from kernel_ladder.grading.classroom.students import Student
 from kernel_ladder.grading.tasks import Result
 from utils.files import write_atomically
 
 RECORD = "record.json"
-FORMAT = 1  # goes up with any change to the fields of `Record`, `Result` or `Case`
+FORMAT = 2  # goes up with any change to the fields of `Record`, `Student`, `Result` or `Case`
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,22 @@ class Record:
     notes: list[str]
     results: dict[str, Result]  # of the exercises that were run
     release: str = __version__
+    # Format 1 lacks the rest.
+    student: Student | None = None  # if it came in a platform's download
+    files: dict[str, str] = field(default_factory=dict)  # as graded, to compare with later ones
+    doubts: list[str] = field(default_factory=list)
+    nickname: str = ""
+    is_migrated: bool = False
+
+    @property
+    def is_of_another_release(self) -> bool:
+        return self.is_migrated or self.release != __version__
+
+    def speed_in(self, exercise: str) -> float | None:
+        """As it was measured, relative to PyTorch's."""
+        result = self.results.get(exercise)
+        ratio = result.findings.get("ratio") if result else None
+        return ratio if isinstance(ratio, float) and 0 < ratio < math.inf else None
 
     def save(self, out: Path) -> None:
         fields = {"format": FORMAT, **dataclasses.asdict(self)}
@@ -40,12 +58,16 @@ def read_records(out: Path) -> dict[str, Record]:
 def _read(path: Path) -> Record:
     try:
         fields = json.loads(path.read_bytes())
-        if (found := fields.pop("format")) != FORMAT:
+        if (found := fields.pop("format")) not in range(1, FORMAT + 1):
             raise CourseError(
-                f"{path} has format {found}, and this release reads format {FORMAT}. "
+                f"{path} has format {found!r}, and this release reads formats 1 to {FORMAT}. "
                 "Use the release that wrote it, or name a new folder with --out."
             )
         results = {name: Result(**result) for name, result in fields["results"].items()}
+        if found == 1:
+            fields["is_migrated"] = True
+        elif fields["student"] is not None:
+            fields["student"] = Student(**fields["student"])
         # By its folder's name, so that a folder can be renamed to rename its row.
         return Record(**fields | {"submission": path.parent.name, "results": results})
     except (AttributeError, KeyError, TypeError, ValueError):

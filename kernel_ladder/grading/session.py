@@ -5,30 +5,32 @@ these, so a change of points needs no new run.
 """
 
 import contextlib
-import dataclasses
 import hashlib
 import secrets
 import shutil
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import filelock
 
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading import outputs, private_tests
+from kernel_ladder.grading.classroom.roll import Intake, Roll
+from kernel_ladder.grading.classroom.students import new_nickname
 from kernel_ladder.grading.course import Course
-from kernel_ladder.grading.outputs import Grade
+from kernel_ladder.grading.outputs import FEEDBACK, GRADES, RESULTS, SEED, Grade
 from kernel_ladder.grading.pools import Pool
 from kernel_ladder.grading.records import Record, read_records
 from kernel_ladder.grading.rubric import Rubric, survey_task
 from kernel_ladder.grading.sandbox import Sandbox
-from kernel_ladder.grading.submissions import Submission, read_submission, unique_names
-from kernel_ladder.grading.tasks import Limits, Result, Task
+from kernel_ladder.grading.submissions import Submission, read_submission
+from kernel_ladder.grading.tasks import Limits, Task
+from kernel_ladder.grading.text import few_of
 from kernel_ladder.starter.contents import PACKAGE
 from utils.files import write_atomically
+from utils.testing.scores import Score
 
-GRADES, SEED, FEEDBACK, RESULTS = "grades.csv", "seed.txt", "feedback.txt", "results.json"
 SURVEY_LIMITS = Limits(seconds=900, megabytes=8192)
 
 
@@ -41,108 +43,144 @@ class Session:
     out: Path
     seed: int
     records: dict[str, Record]  # all that `out` holds
+    roll: Roll
 
-    def grade(self, paths: Sequence[Path]) -> Generator[tuple[str, Grade | Exception], None, None]:
-        """Yields each submission as it is finished, or with the error that the grader met."""
-        earlier = {name: Path(record.source) for name, record in self.records.items()}
-        pending: dict[str, Submission] = {}
+    def grade(self) -> Generator[tuple[str, Grade | Exception], None, None]:
+        """Yields each submission as it is finished, or with the error that the grader met.
+
+        Submissions that are equal in every graded file share one run. Single exercises never do:
+        a submission's exercises share a sandbox, where one could spoil another's result.
+        """
         batches: dict[str, list[Task]] = {}
-        for name, path in zip(unique_names(paths, earlier, (GRADES, SEED)), paths, strict=True):
+        waiting: dict[str, list[Record]] = {}
+        starter, editable = self.course.starter, self.course.editable
+        for name, hand_in in self.roll.hand_ins.items():
             try:
-                submission = read_submission(name, path, self.course.starter, self.course.editable)
+                source = hand_in.path if hand_in.listing is None else hand_in.listing
+                record = self._record_of(name, read_submission(source, starter, editable))
             except OSError as error:
                 yield name, error
                 continue
-            record = self.records.get(name)
-            if record and self._is_current(record) and record.inputs == self._digest_of(submission):
-                if record.source != (source := str(path.resolve())):  # it has been moved
-                    record = self._keep(dataclasses.replace(record, source=source))
-                yield name, self._publish(record)
-            elif tasks := self.rubric.tasks(submission.files):
-                pending[name], batches[name] = submission, tasks
+            earlier = self.records.get(name)
+            if earlier and self._is_current(earlier) and earlier.inputs == record.inputs:
+                results, isolated = earlier.results, earlier.isolated
+                yield name, self._keep(replace(record, results=results, isolated=isolated))
+            elif tasks := self.rubric.tasks(record.files):
+                batches.setdefault(record.inputs, tasks)
+                waiting.setdefault(record.inputs, []).append(record)
             else:
-                yield name, self._publish(self._keep(self._record_of(submission, {})))
+                yield name, self._keep(record)
 
         timed = any(task.speed_test for tasks in batches.values() for task in tasks)
-        for name, results in self.pool.run(self.sandbox, batches, self.seed, timed):
-            if isinstance(results, Exception):
-                yield name, results
-            else:
-                yield name, self._publish(self._keep(self._record_of(pending[name], results)))
+        for inputs, outcome in self.pool.run(self.sandbox, batches, self.seed, timed):
+            for record in waiting.pop(inputs):
+                if isinstance(outcome, Exception):
+                    yield record.submission, outcome
+                else:
+                    yield record.submission, self._keep(replace(record, results=outcome))
+
+    def grades(self) -> list[Grade]:
+        """Of everyone graded into this folder with these tests, or by another release."""
+        grades = (self._grade_of(record) for _, record in sorted(self.records.items()))
+        return [grade for grade in grades if grade]
 
     def write_grades(self) -> None:
-        """A row for everyone graded into this folder with these tests, a late submission too."""
-        grades = [self._publish(record) for record in self._current_records()]
+        grades = [self._publish(grade) for grade in self.grades()]
         columns = [exercise.name for exercise in self.course.exercises]
         write_atomically(self.out / GRADES, outputs.grades_csv(columns, grades))
 
     def untouched_grade(self) -> Grade:
-        return self._grade_of(self._record_of(Submission("starter", self.course.root), {}))
-
-    def left_out(self) -> list[str]:
-        """Those who were graded with other tests or on another device, and so have no row."""
-        return [name for name, record in self.records.items() if not self._is_current(record)]
+        scores = [self.rubric.score(exercise, None) for exercise in self.course.exercises]
+        return Grade("starter", scores, [], self.seed, self.rubric.device, self.course.on_top)
 
     def repriced(self) -> list[str]:
-        """Those whose grade, as it was last written, is not what the present points give."""
+        """Those whose grade, as last written, is not what the points and adjustments now give."""
         return [
-            record.submission
-            for record in self._current_records()
-            if (file := self.out / record.submission / RESULTS).is_file()
-            and file.read_bytes() != outputs.gradescope_results(self._grade_of(record)).encode()
+            grade.submission
+            for grade in self.grades()
+            if (file := self.out / grade.submission / RESULTS).is_file()
+            and file.read_bytes() != outputs.gradescope_results(grade).encode()
         ]
 
     def _is_current(self, record: Record) -> bool:
         return record.course == self.course.digest and record.device == self.rubric.device
 
-    def _current_records(self) -> list[Record]:
-        return [record for _, record in sorted(self.records.items()) if self._is_current(record)]
-
-    def _notes_on(self, submission: Submission) -> list[str]:
-        if submission.refusal:
-            return [f"Refused: {submission.refusal}."]
-        missing = [file for file in self.course.files if file in submission.missing]
-        return [*submission.notes, *([f"Not handed in: {few_of(missing)}"] if missing else [])]
-
-    def _digest_of(self, submission: Submission) -> str:
-        inputs = sorted(submission.files.items()), self._notes_on(submission)
-        return hashlib.sha256(repr((inputs, self.seed, self.sandbox.limits)).encode()).hexdigest()
-
-    def _record_of(self, submission: Submission, results: dict[str, Result]) -> Record:
+    def _record_of(self, name: str, submission: Submission) -> Record:
+        """Without results yet."""
+        notes = [f"Refused: {submission.refusal}."] if submission.refusal else submission.notes
+        if missing := [file for file in self.course.files if file in submission.missing]:
+            notes = [*notes, f"Not handed in: {few_of(missing)}"]
+        inputs = sorted(submission.files.items()), self.seed, self.sandbox.limits
+        hand_in, earlier = self.roll.hand_ins[name], self.records.get(name)
         return Record(
-            submission=submission.name,
-            source=str(submission.path.resolve()),
+            submission=name,
+            source=str(hand_in.path.resolve()),
             exercises=[exercise.name for exercise in self.course.exercises],
             course=self.course.digest,
-            inputs=self._digest_of(submission),
+            inputs=hashlib.sha256(repr(inputs).encode()).hexdigest(),
             seed=self.seed,
             device=self.rubric.device,
             isolated=self.sandbox.isolated,
-            notes=self._notes_on(submission),
-            results=results,
+            notes=notes,
+            results={},
+            student=hand_in.student,
+            files=submission.files,
+            doubts=submission.doubts,
+            nickname=earlier.nickname if earlier else "",
         )
 
-    def _keep(self, record: Record) -> Record:
-        record.save(self.out)
-        self.records[record.submission] = record
-        return record
+    def _keep(self, record: Record) -> Grade:
+        if not record.nickname and any(map(record.speed_in, record.results)):
+            taken = {other.nickname for other in self.records.values()}
+            record = replace(record, nickname=new_nickname(taken))
+        if record != self.records.get(record.submission):
+            record.save(self.out)
+            self.records[record.submission] = record
+        return self._publish(self._scored(record))
 
-    def _grade_of(self, record: Record) -> Grade:
+    def _grade_of(self, record: Record) -> Grade | None:
+        if self._is_current(record):
+            return self._scored(record)
+        exercises = [exercise.name for exercise in self.course.exercises]
+        fits = (sorted(record.exercises), record.device) == (sorted(exercises), self.rubric.device)
+        return self._as_written(record) if fits and record.is_of_another_release else None
+
+    def _scored(self, record: Record) -> Grade:
         scores = [self.rubric.score(e, record.results.get(e.name)) for e in self.course.exercises]
-        return Grade(
-            record.submission, scores, record.notes, record.seed, record.device, self.course.on_top
-        )
+        return self.roll.adjusted(_grade(record, scores, on_top=self.course.on_top))
 
-    def _publish(self, record: Record) -> Grade:
-        grade, folder = self._grade_of(record), self.out / record.submission
-        write_atomically(folder / FEEDBACK, outputs.feedback(grade))
-        write_atomically(folder / RESULTS, outputs.gradescope_results(grade))
+    def _as_written(self, record: Record) -> Grade | None:
+        """Another release's results cannot be scored by these tests, so its grade holds."""
+        try:
+            written = (self.out / record.submission / RESULTS).read_text(encoding="utf-8")
+            scores, worded, on_top = outputs.scores_as_written(written)
+            by_name = {score.exercise: score for score in scores}
+            scores = [by_name[exercise.name] for exercise in self.course.exercises]
+        except (AttributeError, FileNotFoundError, LookupError, TypeError, ValueError):
+            return None
+        grade = replace(_grade(record, scores, on_top), worded=worded)
+        return self.roll.adjusted(grade)
+
+    def _publish(self, grade: Grade) -> Grade:
+        texts = {FEEDBACK: outputs.feedback(grade), RESULTS: outputs.gradescope_results(grade)}
+        for name, text in texts.items():
+            file = self.out / grade.submission / name
+            if not file.is_file() or file.read_bytes() != text.encode():
+                write_atomically(file, text)
         return grade
 
 
-def few_of(names: Sequence[str], most: int = 5) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+def _grade(record: Record, scores: list[Score], on_top: frozenset[str]) -> Grade:
+    return Grade(
+        record.submission,
+        scores,
+        record.notes,
+        record.seed,
+        record.device,
+        on_top,
+        doubts=record.doubts,
+        nickname=record.nickname if any(map(record.speed_in, record.results)) else "",
+    )
 
 
 @contextlib.contextmanager
@@ -152,7 +190,7 @@ def open_session(
     pool: Pool,
     limits: Limits,
     isolated: bool,
-    hidden: Sequence[Path] = (),
+    intake: Intake | None = None,
     seed: int | None = None,
 ) -> Iterator[Session]:
     """Lays out the starter and surveys it. `grades.csv` is written however the block ends."""
@@ -165,14 +203,15 @@ def open_session(
             raise CourseError(f"Another `ladder grade` is writing to {out}.") from None
         records = read_records(out)
         _refuse_to_drop_grades(records.values(), course, out)
+        roll = Roll.of(intake or Intake(), course.editable, out, records, stack)
         shutil.rmtree(starter, ignore_errors=True)
         stack.callback(shutil.rmtree, starter, ignore_errors=True)
         course.lay_out(starter)
-        unseen = tuple(path.resolve() for path in (course.root, PACKAGE, out, *hidden))
+        unseen = tuple(path.resolve() for path in (course.root, PACKAGE, out, *roll.intake.paths))
         sandbox = Sandbox(starter, limits, unseen, isolated)
         seed = _settle_seed(out, seed)
         rubric = survey(course, sandbox, pool, seed)
-        session = Session(course, rubric, sandbox, pool, out, seed, records)
+        session = Session(course, rubric, sandbox, pool, out, seed, records, roll)
         stack.callback(session.write_grades)
         yield session
 
@@ -180,7 +219,7 @@ def open_session(
 def survey(course: Course, sandbox: Sandbox, pool: Pool, seed: int) -> Rubric:
     task = survey_task(course.exercises, course.has_private_tests)
     tasks = [task, private_tests.LISTING] if course.has_private_tests else [task]
-    generous = dataclasses.replace(sandbox, limits=SURVEY_LIMITS)
+    generous = replace(sandbox, limits=SURVEY_LIMITS)
     ((_, results),) = pool.run(generous, {task.name: tasks}, seed, timed=False)
     if isinstance(results, Exception):
         raise CourseError(f"The grader cannot run here. {results}")

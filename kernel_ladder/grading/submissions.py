@@ -1,44 +1,32 @@
-"""Finds the editable files in a folder or a zip, however a student has packed them.
-
-Nothing is ever unpacked to disk, and of a submission's other files only the manifest is read.
-"""
+"""Finds the editable files in one hand-in, however a student has packed or renamed them."""
 
 import codecs
+import contextlib
+import dataclasses
 import errno
-import functools
 import io
 import itertools
-import lzma
-import os
 import re
-import stat
-import zipfile
-import zlib
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath
 
 from kernel_ladder import __version__
+from kernel_ladder.grading import listings
+from kernel_ladder.grading.listings import DAMAGE, Listing, is_zip
+from kernel_ladder.grading.text import few_of
 from kernel_ladder.starter.exercises import MANIFEST, other_release
+from kernel_ladder.starter.regions import SOURCE_SUFFIXES
 
-MAX_UNPACKED_BYTES = 200 * 2**20
 MAX_SOURCE_BYTES = 2**20
+MAX_INNER_ZIPS = 50
 
-_CLUTTER = re.compile(r"__MACOSX|__pycache__|site-packages|\.[^.].*")
-# zipfile has no one error for a damaged or encrypted archive.
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-    EOFError,
-    OSError,
-    RuntimeError,
-    ValueError,
+# What Canvas, browsers and file managers add to a name that is taken, and editors to any.
+_ADDED_TO_A_NAME = re.compile(
+    r"(-\d+|-[0-9a-f-]{36}| ?\(\d+\)| \d+|( -)? copy)+(?=\.\w+(\.txt)?$)|\.txt$"
 )
-
-# A way to read each file's first MAX_SOURCE_BYTES + 1 bytes, by its path in the submission.
-Listing = dict[PurePosixPath, Callable[[], bytes]]
+_MARK = re.compile(r"(?://|#) BEGIN (?:EXERCISE|SOLUTION) (\w+):")
+_OTHER_ARCHIVES = (".7z", ".rar", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 
 
 class Refused(Exception):
@@ -47,157 +35,189 @@ class Refused(Exception):
 
 @dataclass
 class Submission:
-    name: str
-    path: Path
     files: dict[str, str] = field(default_factory=dict)  # by their path in the course
     missing: set[str] = field(default_factory=set)  # editable files that it lacks, if it has any
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # what only a person can decide
     refusal: str = ""
 
 
-def unique_names(
-    paths: Sequence[Path], earlier: Mapping[str, Path], reserved: Collection[str] = ()
-) -> list[str]:
-    """Each submission's own name, or with its folder's name in front where two would be equal.
+@dataclass(frozen=True, order=True)
+class _Candidate:
+    """A file that may stand for one of the course's. The likeliest sorts first."""
 
-    One of the `earlier` submissions keeps its name for as long as it lies where it did.
-    """
-    names = {source: name for name, source in earlier.items() if source.exists()}
-    taken = {name.lower() for name in (*names.values(), *reserved)}
-    spellings = {path.resolve(): _spellings(path) for path in paths if path.resolve() not in names}
-    counts = Counter(name.lower() for pair in spellings.values() for name in pair)
-    for source, pair in spellings.items():
-        numbered = (f"{pair[0]}_{number}" for number in itertools.count(1))
-        choices = itertools.chain((name for name in pair if counts[name.lower()] == 1), numbered)
-        names[source] = next(name for name in choices if name.lower() not in taken)
-        taken.add(names[source].lower())
-    return [names[path.resolve()] for path in paths]
+    has_only_the_marks: bool
+    age: int
+    is_renamed: bool
+    zips_around: int
+    unlikeness: int
+    depth: int
+    file: PurePosixPath
 
 
 def read_submission(
-    name: str, path: Path, starter: dict[str, bytes], editable: Collection[str]
+    source: Path | Listing, starter: Mapping[str, bytes], editable: Collection[str]
 ) -> Submission:
-    submission = Submission(name, path)
+    """Raises `OSError` for a fault of the disk or the permissions, which is not the student's."""
     try:
-        listing = _list_folder(path) if path.is_dir() else _list_zip(path)
-        matches = _match(listing, starter, editable)
-        zips = [file for file in listing if file.suffix.lower() == ".zip"]
-        if not matches and path.is_dir() and len(zips) == 1:  # as learning platforms hand them on
-            listing = _list_zip(path / zips.pop())
-            matches = _match(listing, starter, editable)
-        for target, candidates in matches.items():
-            _take(submission, target, {file: listing[file] for file in candidates}, starter[target])
-        if zips and not submission.files:
-            submission.notes.append(f"No work of its own was found, and {zips[0]} was not opened.")
-        manifest = next((read for file, read in listing.items() if file.name == MANIFEST), None)
-        if manifest and (release := other_release(manifest())):
-            submission.notes.append(
-                f"It was written in a starter of release {release}, and graded with {__version__}."
-            )
+        with contextlib.ExitStack() as opened:
+            listing = listings.list_path(source, opened) if isinstance(source, Path) else source
+            return _read(listing, starter, editable)
     except Refused as refusal:
-        return Submission(name, path, refusal=str(refusal))
-    except _DAMAGE as error:
-        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
-            raise  # the disk or the permissions, which are not the student's fault
-        return Submission(name, path, refusal=f"it is no folder and no readable zip ({error})")
-    if matches:
-        submission.missing = {*editable} - {*matches}
-    else:
-        submission.notes.append("None of the exercises' files was found in this submission.")
-    return submission
+        return Submission(refusal=str(refusal))
+    except DAMAGE as error:
+        _raise_if_ours(error)
+        return Submission(refusal=f"it is no folder and no readable zip ({error})")
 
 
 def decode(data: bytes) -> str:
     """Source text as any editor saves it, with plain line ends."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    else:
-        encoding = "utf-8-sig"
-    return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace").read()
+    return io.TextIOWrapper(io.BytesIO(data), encoding_of(data), errors="replace").read()
 
 
-def _spellings(path: Path) -> list[str]:
-    """A name for the submission, and a longer one to fall back on."""
-    path = Path(os.path.abspath(path))  # so that `.` has a name, and a link keeps its own
-    stem = path.stem if path.suffix.lower() == ".zip" else path.name
-    names = (os.fsencode(name) for name in (stem, f"{path.parent.name}_{stem}"))
-    return [name.decode(errors="replace").lstrip(".") or "submission" for name in names]
+def encoding_of(data: bytes) -> str:
+    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
-def _list_folder(root: Path) -> Listing:
-    """Links are left out, since one could point at the solutions or at a classmate's work."""
-    listing: Listing = {}
-    for folder, subfolders, names in os.walk(root):
-        subfolders[:] = [name for name in subfolders if not _CLUTTER.fullmatch(name)]
-        for path in (Path(folder, name) for name in names if not _CLUTTER.fullmatch(name)):
-            if stat.S_ISREG(path.lstat().st_mode):
-                listing[PurePosixPath(path.relative_to(root))] = functools.partial(_read, path)
-    return listing
+def _raise_if_ours(error: Exception) -> None:
+    if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+        raise error
 
 
-def _read(path: Path, entry: zipfile.ZipInfo | None = None) -> bytes:
-    if entry is None:
-        with path.open("rb") as file:
-            return file.read(MAX_SOURCE_BYTES + 1)
-    with zipfile.ZipFile(path) as archive, archive.open(entry) as member:
-        return member.read(MAX_SOURCE_BYTES + 1)
+def _read(listing: Listing, starter: Mapping[str, bytes], editable: Collection[str]) -> Submission:
+    submission = Submission()
+    listing, unopened = _with_inner_zips(listing)
+    matches: dict[str, list[_Candidate]] = {}
+    unclear: dict[PurePosixPath, list[str]] = {}
+    for candidate, targets in _match(listing, starter, editable):
+        if len(targets) == 1:
+            matches.setdefault(targets[0], []).append(candidate)
+        else:
+            unclear[candidate.file] = targets
+    for target, candidates in matches.items():
+        _take(submission, target, sorted(candidates), listing, starter[target].decode())
+
+    for file, targets in unclear.items():
+        if not submission.files.keys() >= {*targets}:
+            submission.doubts.append(f"{file} was not graded: it could be {' or '.join(targets)}.")
+    if not submission.files:
+        submission.notes += unopened
+        submission.doubts += [
+            f"{file} was not opened, since it is no zip."
+            for file in listing
+            if file.name.lower().endswith(_OTHER_ARCHIVES)
+        ]
+    manifest = next((entry for file, entry in listing.items() if file.name == MANIFEST), None)
+    if manifest and (release := other_release(manifest.read(MAX_SOURCE_BYTES))):
+        submission.notes.append(
+            f"It was written in a starter of release {release}, and graded with {__version__}."
+        )
+    if matches:
+        submission.missing = {*editable} - {*matches}
+    elif not unclear:
+        submission.notes.append("None of the exercises' files was found in this submission.")
+    return submission
 
 
-def _list_zip(path: Path) -> Listing:
-    with zipfile.ZipFile(path) as archive:
-        entries = archive.infolist()
-    if sum(entry.file_size for entry in entries) > MAX_UNPACKED_BYTES:
+def _with_inner_zips(listing: Listing) -> tuple[Listing, list[str]]:
+    """Each zip's files, listed as if it were a folder, and why any zip was not opened."""
+    _refuse_if_unsafe(listing)
+    unopened = []
+    waiting = [file for file in listing if is_zip(file)]
+    for file in itertools.islice(waiting, MAX_INNER_ZIPS):  # it grows on the way
+        try:
+            inner = listings.list_inner_zip(listing[file])
+            _refuse_if_unsafe(inner, beside=listing)
+        except (Refused, *DAMAGE) as error:
+            _raise_if_ours(error)
+            unopened.append(f"{file} was not opened: {error}.")
+            continue
+        upload = listing[file].upload
+        listing = listing | {
+            file / name: dataclasses.replace(entry, upload=upload) for name, entry in inner.items()
+        }
+        waiting += [file / name for name in inner if is_zip(name)]
+    if left := waiting[MAX_INNER_ZIPS:]:
+        unopened.append(f"{left[0]} was not opened: at most {MAX_INNER_ZIPS} zips are.")
+    return listing, unopened
+
+
+def _refuse_if_unsafe(listing: Listing, beside: Listing | None = None) -> None:
+    entries = (*listing.values(), *(beside or {}).values())
+    if sum(entry.unpacked_bytes for entry in entries) > listings.MAX_UNPACKED_BYTES:
         raise Refused(
-            f"the zip unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MB. "
+            f"the zip unpacks to more than {listings.MAX_UNPACKED_BYTES // 2**20} MB. "
             "`ladder submit` makes a small one"
         )
-    listing: Listing = {}
-    for entry in entries:
-        name = PureWindowsPath(entry.filename)  # which takes either kind of slash
-        if name.anchor or ".." in name.parts:
-            raise Refused(f"the zip's entry {entry.filename!r} leads out of its folder")
-        is_link = stat.S_ISLNK(entry.external_attr >> 16)
-        if not (entry.is_dir() or is_link or any(map(_CLUTTER.fullmatch, name.parts))):
-            listing[PurePosixPath(*name.parts)] = functools.partial(_read, path, entry)
-    return listing
+    if file := next(filter(listings.leads_out, listing), None):
+        raise Refused(f"the zip's entry {str(file)!r} leads out of its folder")
 
 
 def _match(
-    listing: Listing, course_files: Collection[str], editable: Collection[str]
-) -> dict[str, list[PurePosixPath]]:
-    """For each editable file, the submitted ones that can only mean it, the likeliest first.
+    listing: Listing, starter: Mapping[str, bytes], editable: Collection[str]
+) -> Iterator[tuple[_Candidate, list[str]]]:
+    """Each submitted file that may be an editable one, and which it may be.
 
     A file means the course's file whose path ends most like its own, so a top folder does no harm
-    and neither do missing folders.
+    and neither do missing folders. Where its name does not tell, the marks of its regions do.
     """
     by_name: dict[str, list[str]] = {}
-    for target in course_files:
+    for target in starter:
         by_name.setdefault(PurePosixPath(target).name.lower(), []).append(target)
-    ranked: dict[str, list[tuple[int, int, PurePosixPath]]] = {}
-    for file in listing:
-        likeness = {name: _shared_ending(file, name) for name in by_name.get(file.name.lower(), [])}
-        best = [name for name, parts in likeness.items() if parts == max(likeness.values())]
-        targets = [name for name in best if name in editable]
-        if len(targets) == 1:
-            ranked.setdefault(targets[0], []).append((-likeness[targets[0]], len(file.parts), file))
-    return {target: [file for *_, file in sorted(files)] for target, files in ranked.items()}
+    marks = {target: {*_MARK.findall(starter[target].decode())} for target in editable}
+
+    def marked_like(file: PurePosixPath, targets: Collection[str]) -> list[str]:
+        found = {*_MARK.findall(decode(listing[file].read(MAX_SOURCE_BYTES)))}
+        return [target for target in targets if found and found == marks[target]]
+
+    for file, entry in listing.items():
+        name = file.name.lower()
+        if is_renamed := name not in by_name:
+            name = _ADDED_TO_A_NAME.sub("", name)
+        likeness = {each: _shared_folders(file, each) for each in by_name.get(name, [])}
+        most = max(likeness.values(), default=0)
+        targets = [each for each in likeness if likeness[each] == most and each in editable]
+        if len(targets) > 1:
+            targets = marked_like(file, targets) or targets
+        elif not likeness and name.endswith(SOURCE_SUFFIXES):
+            alike = sorted(each for each in editable if each.endswith(PurePosixPath(name).suffix))
+            targets = marked_like(file, alike)
+        if targets:
+            place = sum(map(is_zip, file.parents)), -most, len(file.parts), file
+            yield _Candidate(not likeness, -entry.upload, is_renamed, *place), targets
 
 
-def _shared_ending(file: PurePosixPath, target: str) -> int:
-    ours, theirs = (reversed(path.lower().split("/")) for path in (str(file), target))
+def _shared_folders(file: PurePosixPath, target: str) -> int:
+    ours, theirs = (reversed(path.lower().split("/")[:-1]) for path in (str(file), target))
     return len(list(itertools.takewhile(bool, map(str.__eq__, ours, theirs))))
 
 
-def _take(submission: Submission, target: str, candidates: Listing, untouched: bytes) -> None:
+def _take(
+    submission: Submission,
+    target: str,
+    candidates: list[_Candidate],
+    listing: Listing,
+    untouched: str,
+) -> None:
     texts = {}
-    for file, read in candidates.items():
-        if len(data := read()) > MAX_SOURCE_BYTES:
-            submission.notes.append(f"{file} is over {MAX_SOURCE_BYTES} bytes, and was left out.")
-        elif (text := decode(data)) != untouched.decode():
-            texts[file] = text
+    for each in candidates:
+        if len(data := listing[each.file].read(MAX_SOURCE_BYTES + 1)) > MAX_SOURCE_BYTES:
+            submission.notes.append(
+                f"{each.file} is over {MAX_SOURCE_BYTES} bytes, and was left out."
+            )
+        elif (text := decode(data)) != untouched:
+            texts[each] = text
     if not texts:
         return
-    chosen, *others = texts
+    chosen = next(iter(texts))
+    rivals = [each for each in texts if texts[each] != texts[chosen]]
+    names = [str(each.file) for each in rivals]
+    is_renamed = chosen.is_renamed
+    if is_renamed and any(dataclasses.replace(each, file=chosen.file) == chosen for each in rivals):
+        choices = few_of([str(chosen.file), *names])
+        submission.doubts.append(f"{target} was not graded: it could be any of {choices}.")
+        return
     submission.files[target] = texts[chosen]
-    if rivals := [str(file) for file in others if texts[file] != texts[chosen]]:
-        submission.notes.append(f"{chosen} was graded, and not {', '.join(rivals)}.")
+    graded = f"{chosen.file} was graded{f' as {target}' if is_renamed else ''}"
+    if rivals or is_renamed:
+        submission.notes.append(f"{graded}, and not {few_of(names)}." if rivals else f"{graded}.")

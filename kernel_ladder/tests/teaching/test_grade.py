@@ -118,7 +118,7 @@ def test_rows_that_other_tests_leave_out_are_named(graded, ladder, tmp_path):
     (tmp_path / "late").mkdir()
     only = ["--only=vector_add", "--only=grid_stride"]
     output = ladder("grade", tmp_path / "late", "--out", out, *only)
-    assert "It leaves out =bob, ann lee, eve, nobody" in output
+    assert "earlier options (4):\n  =bob\n  ann lee\n  eve\n  nobody\n" in output
     assert list(rows_of(out)) == ["late"]
 
 

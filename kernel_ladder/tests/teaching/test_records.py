@@ -39,6 +39,20 @@ FORMAT_1 = {
     "results": {"add": RESULT},
     "release": "0.1.0",
 }
+FORMAT_2 = FORMAT_1 | {
+    "format": 2,
+    "student": {
+        "platform": "Canvas",
+        "id": "52",
+        "name": "leeann",
+        "late": True,
+        "feedback_entry": "leeann_LATE_52_907_add.cu",
+    },
+    "files": {"p/add.cu": "mine"},
+    "doubts": [],
+    "nickname": "jade otter 512",
+    "is_migrated": False,
+}
 
 
 def read(out, text):
@@ -47,17 +61,27 @@ def read(out, text):
     return read_records(out)
 
 
-def test_format_1_is_read_and_written_field_for_field(tmp_path):
-    record = read(tmp_path, json.dumps(FORMAT_1))["ann"]
+def test_format_2_is_read_and_written_field_for_field(tmp_path):
+    record = read(tmp_path, json.dumps(FORMAT_2))["ann"]
     assert dataclasses.asdict(parse_cases(record.results["add"].cases)[0]) == CASE
+    assert record.student.label == "leeann_52"
     record.save(tmp_path / "again")
-    assert json.loads((tmp_path / "again/ann/record.json").read_text()) == FORMAT_1
+    assert json.loads((tmp_path / "again/ann/record.json").read_text()) == FORMAT_2
+
+
+def test_format_1_keeps_every_field_and_is_known_for_another_releases(tmp_path):
+    record = read(tmp_path, json.dumps(FORMAT_1))["ann"]
+    record.save(tmp_path / "again")
+    migrated = json.loads((tmp_path / "again/ann/record.json").read_text())
+    assert {name: migrated[name] for name in FORMAT_1} == FORMAT_1 | {"format": 2}
+    assert read_records(tmp_path / "again") == {"ann": record}
+    assert record.is_of_another_release
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (json.dumps(FORMAT_1 | {"format": 2}), "has format 2"),
+        (json.dumps(FORMAT_1 | {"format": 3}), "has format 3"),
         *((text, "is damaged") for text in ("", "[]", "7", "{}", '{"format": 1, "results": 0}')),
     ],
 )

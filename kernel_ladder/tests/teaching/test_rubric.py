@@ -147,6 +147,8 @@ def test_extra_credit_on_top_adds_to_the_score_alone():
     ("name", "cell"),
     [
         *((name, f"'{name}") for name in ["=1+1", "@x", "-a", "007", "1e5", "3-4", "TRUE", "mar1"]),
+        *((name, f"'{name}") for name in ["12 PM", "3 Mar 2026", "5 €", "#N/A", " =1", "(5)"]),
+        ("\x1b[2Jann\n", r"\x1b[2Jann\n"),
         *((name, name) for name in ["ann", "mary", "Lee, Ann", 'a "b"', "Zoë", "123_ann"]),
     ],
 )

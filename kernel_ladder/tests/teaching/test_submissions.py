@@ -1,16 +1,19 @@
 """Folders and zips as students really hand them in."""
 
+import io
 import zipfile
 from pathlib import Path
 
 import pytest
 
 from kernel_ladder import __version__
-from kernel_ladder.grading import submissions
-from kernel_ladder.grading.submissions import read_submission, unique_names
+from kernel_ladder.grading import listings, submissions
+from kernel_ladder.grading.classroom.names import unique_names
+from kernel_ladder.grading.submissions import read_submission
 
 ADD, CONV, NAIVE = "phase2/add.cu", "final/snn/naive.cu", "phase2/naive.cu"
 STARTER = dict.fromkeys([ADD, CONV, NAIVE, "phase2/test_add.py", "utils/add.cu"], b"todo\n")
+STARTER |= {ADD: b"// BEGIN EXERCISE add: task\n", CONV: b"// BEGIN EXERCISE snn: task\n"}
 EDITABLE = {ADD, CONV, NAIVE}
 
 
@@ -35,7 +38,7 @@ def zipped(path, files):
 
 
 def read(path):
-    return read_submission("ann", path, STARTER, EDITABLE)
+    return read_submission(path, STARTER, EDITABLE)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +70,9 @@ def test_a_name_that_two_exercises_share_needs_its_folder(hand_in):
 
 
 def test_of_several_copies_the_likeliest_edited_one_counts(hand_in):
-    submission = hand_in({ADD: b"todo\r\n", f"work/{ADD}": b"new", "old/add.cu": b"old"})
+    submission = hand_in(
+        {ADD: STARTER[ADD].replace(b"\n", b"\r\n"), f"work/{ADD}": b"new", "old/add.cu": b"old"}
+    )
     assert submission.files == {ADD: "new"}
     assert submission.notes == [f"work/{ADD} was graded, and not old/add.cu."]
 
@@ -83,10 +88,53 @@ def test_a_windows_zip_inside_a_folder(tmp_path):
     assert read(tmp_path).files == {ADD: "mine"}
 
 
-def test_a_zip_beside_an_untouched_starter_is_named(tmp_path):
-    zipped(tmp_path / "submission.zip", {ADD: b"mine"})
-    (tmp_path / "add.cu").write_bytes(STARTER[ADD])
-    assert "submission.zip was not opened" in read(tmp_path).notes[0]
+def test_zips_inside_count_but_a_loose_file_comes_first(hand_in):
+    inner = zipped(io.BytesIO(), {ADD: b"packed", NAIVE: b"older", CONV: b"deep"}).getvalue()
+    outer = zipped(io.BytesIO(), {"submission.zip": inner}).getvalue()
+    submission = hand_in({"all.zip": outer, ADD: STARTER[ADD], NAIVE: b"loose", "bad.zip": b"?"})
+    assert submission.files == {ADD: "packed", NAIVE: "loose", CONV: "deep"}
+    assert submission.notes == [f"{NAIVE} was graded, and not all.zip/submission.zip/{NAIVE}."]
+
+
+def test_zips_inside_share_the_limit_on_unpacking(hand_in, monkeypatch):
+    monkeypatch.setattr(listings, "MAX_UNPACKED_BYTES", 2**20)
+    large = zipped(io.BytesIO(), {"zeros": bytes(700_000)}).getvalue()
+    notes = hand_in({"a.zip": large, "b.zip": large}).notes
+    assert notes[0].startswith("b.zip was not opened: the zip unpacks to more than 1 MB")
+
+
+def test_an_archive_that_is_no_zip_earns_no_certain_zero(hand_in):
+    assert hand_in({"work.tar.gz": b""}).doubts == [
+        "work.tar.gz was not opened, since it is no zip."
+    ]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["add-1.cu", "add (1).cu", "add(2)-1.cu", "add 2.cu", "ADD - Copy.cu", "add-3.cu.txt"],
+)
+def test_a_renamed_file_counts_and_the_feedback_says_so(hand_in, name):
+    submission = hand_in({name: b"mine"})
+    assert submission.files == {ADD: "mine"}
+    assert submission.notes == [f"{name} was graded as {ADD}."]
+
+
+def test_a_file_of_any_name_is_known_by_its_marks(hand_in):
+    adding, spiking = (f"// BEGIN EXERCISE {name}: task\nmine\n" for name in ("add", "snn"))
+    submission = hand_in({"week 3.cu": adding.encode(), "naive.cu": spiking.encode()})
+    assert submission.files == {ADD: adding, CONV: spiking}
+
+
+def test_the_right_name_beats_a_renamed_file(hand_in):
+    submission = hand_in({"add (1).cu": b"copy", "deep/down/add.cu": b"mine"})
+    assert (submission.files, submission.doubts) == ({ADD: "mine"}, [])
+
+
+def test_equally_likely_files_are_named_and_not_guessed(hand_in):
+    submission = hand_in({"add (1).cu": b"this", "add (2).cu": b"that", "naive.cu": b"which?"})
+    assert submission.files == {}
+    assert "any of add (1).cu, add (2).cu" in submission.doubts[0]
+    assert f"it could be {CONV} or {NAIVE}" in submission.doubts[1]
 
 
 def test_links_are_not_followed(tmp_path):
@@ -106,7 +154,7 @@ def test_a_zip_that_leads_out_of_its_folder_is_refused(tmp_path, name):
 
 
 def test_a_zip_that_unpacks_too_far_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(submissions, "MAX_UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr(listings, "MAX_UNPACKED_BYTES", 2**20)
     path = zipped(tmp_path / "a.zip", {ADD: b"mine", "zeros": bytes(2**20)})
     assert "unpacks to more than 1 MB" in read(path).refusal
 
@@ -144,7 +192,7 @@ def test_a_later_submission_never_takes_an_earlier_ones_name(tmp_path):
 
 
 def test_a_file_that_is_missing_is_told_from_one_that_is_untouched(hand_in):
-    submission = hand_in({ADD: b"mine", NAIVE: b"todo\n", "final/snn/naive (1).cu": b"mine"})
+    submission = hand_in({ADD: b"mine", NAIVE: b"todo\n", "final/snn/other.cu": b"mine"})
     assert submission.missing == {CONV}
 
 

@@ -1,0 +1,146 @@
+"""Late penalties, extensions and changes by hand, read from a TOML file such as this one.
+
+[late]
+percent_per_day = 10
+
+[students.4711]
+extension = 2
+points = 1.5
+reason = "Found a mistake in the lesson"
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kernel_ladder.errors import CourseError
+from kernel_ladder.grading.outputs import Adjustment
+from kernel_ladder.grading.policy import read_typed_toml
+from kernel_ladder.grading.text import counted
+from kernel_ladder.starter.declarations import suggestion
+from utils.testing.declarations import is_amount
+
+
+@dataclass(frozen=True)
+class LateRule:
+    percent: float = 0  # of the points earned, once
+    percent_per_day: float = 0  # for each day begun
+    grace_minutes: float = 0
+
+    @property
+    def costs_points(self) -> bool:
+        return bool(self.percent or self.percent_per_day)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What holds for one student."""
+
+    days_late: float | None = None  # in place of what the platform says
+    extension: float | bool = 0  # in days; True is as long as it takes
+    points: float = 0
+    score: float | None = None
+    reason: str = ""
+    nickname: str = ""
+    roster: list[str | int] | None = None  # the gradebook's rows that get this grade
+
+
+@dataclass(frozen=True)
+class Adjustments:
+    path: Path | None = None
+    late: LateRule = LateRule()
+    students: Mapping[str, Terms] = field(default_factory=dict)
+    scale: bool = True  # to the gradebook's maximum
+
+
+def adjust(
+    earned: float, days_late: float | None, rule: LateRule, terms: Terms
+) -> tuple[list[Adjustment], list[str]]:
+    """The changes to `earned`, and any doubt. `days_late` is None for late by an unknown time."""
+    days_late = days_late if terms.days_late is None else terms.days_late
+    changes, doubts = [], []
+    if terms.extension is True:
+        changes.append(Adjustment("Extension", 0))
+    elif terms.extension:
+        changes.append(Adjustment(f"Extension of {counted(terms.extension, 'day')}", 0))
+
+    if rule.costs_points and terms.extension is not True and terms.score is None:
+        if days_late is not None:
+            overdue = days_late - terms.extension - rule.grace_minutes / 1440
+            if (days := math.ceil(round(overdue, 9))) > 0:
+                percent = rule.percent + rule.percent_per_day * days
+                changes.append(_penalty(f"Late by {counted(days, 'day')}", percent, earned))
+        elif rule.percent_per_day or rule.grace_minutes or terms.extension:
+            doubts.append("It is late, and the penalty depends on days_late, which is not known.")
+        else:
+            changes.append(_penalty("Late", rule.percent, earned))
+
+    so_far = earned + sum(change.points for change in changes)
+    reason = f" ({terms.reason})" if terms.reason else ""
+    if terms.score is not None:
+        changes.append(Adjustment(f"Score set to {terms.score:g}{reason}", terms.score - so_far))
+    elif terms.points:
+        changes.append(Adjustment(f"Adjustment{reason}", max(terms.points, -so_far)))
+    elif terms.reason:
+        changes.append(Adjustment(terms.reason, 0))
+    return changes, doubts
+
+
+def _penalty(what: str, percent: float, earned: float) -> Adjustment:
+    percent = min(percent, 100)
+    return Adjustment(f"{what}, {percent:g}% off", -round(earned * percent / 100, 2))
+
+
+Field = tuple[str, Callable[[Any], object]]  # what it must be, and the test of that
+
+_AMOUNT: Field = ("a number from 0 up", is_amount)
+_PERCENT: Field = ("a number from 0 to 100", lambda value: is_amount(value) and value <= 100)
+_TEXT: Field = ("text in quotes, saved as UTF-8", lambda v: type(v) is str and "\ufffd" not in v)
+_TABLE: Field = ("a heading in brackets", lambda value: isinstance(value, dict))
+_FILE = {
+    "late": _TABLE,
+    "students": _TABLE,
+    "scale": ("true or false", lambda value: isinstance(value, bool)),
+}
+_LATE = {"percent": _PERCENT, "percent_per_day": _PERCENT, "grace_minutes": _AMOUNT}
+_STUDENT = {
+    "days_late": _AMOUNT,
+    "extension": ("a number of days, or true", lambda v: isinstance(v, bool) or is_amount(v)),
+    "points": ("a number", lambda value: type(value) in (int, float) and math.isfinite(value)),
+    "score": _AMOUNT,
+    "reason": _TEXT,
+    "nickname": _TEXT,
+    "roster": (
+        'a list of ids, logins or addresses, such as [4711, "alee"]',
+        lambda value: isinstance(value, list) and all(type(v) in (int, str) for v in value),
+    ),
+}
+
+
+def read_adjustments(path: Path) -> Adjustments:
+    tables = _checked(read_typed_toml(path, "`[late]`, then `percent = 7.5`"), _FILE, f"{path}")
+    students = {}
+    for key, table in tables.get("students", {}).items():
+        where = f"{path}, under [students.{key}]"
+        if not isinstance(table, dict):
+            raise CourseError(f"{path}: write [students.{key}], then lines such as `points = 2`.")
+        students[key] = Terms(**_checked(table, _STUDENT, where))
+        if "score" in table and "points" in table:
+            raise CourseError(f"{where}: give either score or points.")
+    late = LateRule(**_checked(tables.get("late", {}), _LATE, f"{path}, under [late]"))
+    return Adjustments(path, late, students, tables.get("scale", True))
+
+
+def _checked(table: dict[str, Any], fields: Mapping[str, Field], where: str) -> dict[str, Any]:
+    for name, value in table.items():
+        if name not in fields:
+            hint = suggestion(name, fields) or f" It takes: {', '.join(fields)}."
+            if isinstance(value, dict) and fields is _STUDENT:
+                hint = ' Put a name that has a dot in quotes, as [students."ann.lee"].'
+            raise CourseError(f"{where}: {name!r} is unknown.{hint}")
+        wanted, accepts = fields[name]
+        if not accepts(value):
+            raise CourseError(f"{where}: {name} must be {wanted}, not {value!r}.")
+    return table

@@ -1,0 +1,132 @@
+"""A class at a glance: its scores, where it lost points, and whose kernels are fastest."""
+
+import re
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kernel_ladder.grading.outputs import Grade
+from kernel_ladder.grading.records import Record
+from utils.testing.scores import Item
+
+BINS = 10
+
+_NOT_WRITTEN = "not written yet"
+# By how a failure's message begins. Any other goes by its first line, without its numbers.
+_FAULTS = {
+    r"\S+ failed:": "does not compile",
+    r"could not be run:": "cannot be imported",
+    r"([\w -]+?) in (?:kernel|host code)\b": r"\1",
+    r"(?s).*?Likely cause: (.*?)(?:[.?:] |\.?\n|\.?$)": r"wrong result: \1",
+    r"(?s).*? elements are wrong": "wrong result",
+}
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How the class did on one exercise, or on all."""
+
+    name: str
+    maximum: float
+    scores: Sequence[float]
+    unwritten: int = 0
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.scores)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.scores)
+
+    @property
+    def full_marks(self) -> int:
+        return sum(round(score - self.maximum, 2) >= 0 for score in self.scores)
+
+    @property
+    def histogram(self) -> list[int]:
+        bins = [min(BINS - 1, int(BINS * score / (self.maximum or 1))) for score in self.scores]
+        return [bins.count(number) for number in range(BINS)]
+
+
+@dataclass
+class Loss:
+    """A fault or a failed test, and who met it."""
+
+    exercise: str
+    what: str
+    example: str
+    students: dict[str, None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Speed:
+    rank: int
+    name: str
+    nickname: str
+    ratio: float  # to PyTorch's speed
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    exercise: str
+    basis: str  # how its speeds were found. One board never mixes two ways
+    speeds: Sequence[Speed]
+
+
+def spreads(grades: Sequence[Grade]) -> Iterator[Spread]:
+    for scores in zip(*(grade.scores for grade in grades), strict=True):
+        if graded := [score for score in scores if score.graded]:
+            unwritten = sum(any(_NOT_WRITTEN in i.message for i in s.failures) for s in graded)
+            maximum = max(score.maximum for score in graded)
+            yield Spread(graded[0].exercise, maximum, [s.earned for s in graded], unwritten)
+    maximum = max(grade.max_score for grade in grades)
+    yield Spread("Total, adjusted", maximum, [grade.score for grade in grades])
+
+
+def losses(grades: Sequence[Grade]) -> tuple[list[Loss], list[Loss]]:
+    """The faults and the failed tests, the commonest first. What is not written is neither."""
+    faults: dict[tuple[str, str], Loss] = {}
+    tests: dict[tuple[str, str], Loss] = {}
+    for grade in grades:
+        for score in grade.scores if not grade.worded else ():
+            for item in score.failures:
+                if _NOT_WRITTEN in item.message or item.name == "speed":
+                    continue
+                for tally, what in ((faults, fault_of(item)), (tests, item.name)):
+                    key = score.exercise, what
+                    loss = tally.setdefault(key, Loss(*key, item.message))
+                    loss.students[grade.submission] = None
+    commonest = (sorted(t.values(), key=lambda loss: -len(loss.students)) for t in (faults, tests))
+    return next(commonest), next(commonest)
+
+
+def fault_of(item: Item) -> str:
+    message = re.sub(r"^\[.*?\] ?", "", item.message)  # the case's parameters
+    for pattern, name in _FAULTS.items():
+        if found := re.match(pattern, message):
+            message = found.expand(name)
+            break
+    return re.sub(r"(?<![\w.])\d+(\.\d+)?", "N", message.partition("\n")[0])[:160] or "failed"
+
+
+def leaderboards(grades: Sequence[Grade], records: Mapping[str, Record]) -> Iterator[Leaderboard]:
+    """Only a kernel that passed every test has been timed."""
+    for scores in zip(*(grade.scores for grade in grades), strict=True):
+        exercise = scores[0].exercise
+        timed = [
+            (round(ratio, 2), grade.nickname, grade.submission)
+            for grade, score in zip(grades, scores, strict=True)
+            if any(item.name == "speed" and item.earned is not None for item in score.items)
+            and all(item.name == "speed" for item in score.failures)
+            and (ratio := records[grade.submission].speed_in(exercise))
+        ]
+        # Ties go by nickname, since the order of the real names would give them away.
+        timed.sort(key=lambda entry: (-entry[0], entry[1]))
+        ranks: dict[float, int] = {}
+        speeds = [
+            Speed(ranks.setdefault(ratio, place), name, nickname, ratio)
+            for place, (ratio, nickname, name) in enumerate(timed, start=1)
+        ]
+        if speeds:
+            yield Leaderboard(exercise, f"measured on the {grades[0].device}", speeds)
