@@ -20,8 +20,7 @@ if TYPE_CHECKING:
 
 # Lengths are in copydetect's characters, of which a name is one. A line of CUDA has about 20.
 RUN = 20  # the shortest run that counts as shared
-MIN_LENGTH = 150  # anything shorter is what everyone writes
-MIN_SHARE = 0.7  # of the shorter solution
+MIN_LENGTH = 180  # two people can write so much alike by chance
 MIN_UNUSUAL = 80  # shared in runs that few others have
 LENGTH_BEYOND_CHANCE = 300  # equal solutions this long count, however many there are
 MOST_WITH_AN_UNUSUAL_RUN = 10  # different solutions; this also keeps the work linear
@@ -157,7 +156,8 @@ def _among(exercise: str, solutions: list[_Solution], key: _Solution) -> Iterato
 
 
 def _stands_out(left: _Solution, right: _Solution, shared: int, evidence: int) -> bool:
-    enough = max(MIN_LENGTH, MIN_SHARE * min(left.length, right.length))
+    """They must share what chance could explain, and half of the shorter one's rest."""
+    enough = MIN_LENGTH + max(0, min(left.length, right.length) - MIN_LENGTH) / 2
     return shared >= enough and evidence >= MIN_UNUSUAL
 
 
