@@ -120,7 +120,9 @@ _STUDENT = {
 
 
 def read_adjustments(path: Path) -> Adjustments:
-    tables = _checked(read_typed_toml(path, "`[late]`, then `percent = 7.5`"), _FILE, f"{path}")
+    example = "`[late]`, then lines such as `percent = 7.5`"
+    if not (tables := _checked(read_typed_toml(path, example), _FILE, f"{path}")):
+        raise CourseError(f"{path} is empty. Write {example}.")
     students = {}
     for key, table in tables.get("students", {}).items():
         where = f"{path}, under [students.{key}]"

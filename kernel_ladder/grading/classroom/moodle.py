@@ -6,6 +6,7 @@ file's name so. ID is not the user's: it is the participant's in this one assign
 grading worksheet lists, or else the group's. The course's own export has names but neither id.
 """
 
+import itertools
 import re
 import unicodedata
 from pathlib import PurePosixPath
@@ -34,23 +35,23 @@ def readings_of(path: PurePosixPath) -> list[Upload]:
 
 def spelled_as_a_file(name: str) -> str:
     """What is left of a name in a download, which drops some signs and spaces out underscores."""
-    name = re.sub(r"""amp;|[&<>"`|':\\/]""", "", unicodedata.normalize("NFC", name))
+    name = re.sub(r"""amp;|[&<>"`|'\u2019:\\/]""", "", unicodedata.normalize("NFC", name))
     return " ".join(name.replace("_", " ").casefold().split())
 
 
 def is_worksheet(cells: list[str], following: list[str]) -> bool:
     is_above_a_participant = len(following) > 5 and _PARTICIPANT.fullmatch(following[0])
     is_full = len(cells) > 5 and all(cells[:6]) and not _PARTICIPANT.fullmatch(cells[0])
-    return bool(is_full and (cells[0] == "Identifier" or is_above_a_participant))
+    return bool(is_full and (cells[0].lower() == "identifier" or is_above_a_participant))
 
 
 def is_export(cells: list[str], _following: list[str]) -> bool:
-    return cells[:2] in (["First name", "Last name"], ["First name", "Surname"])
+    return ",".join(cells[:2]).lower() in ("first name,last name", "first name,surname")
 
 
 def worksheet_of(table: Table, title: str | None) -> Gradebook:
-    header, body = table.header, table.body
-    if "Scale" in header:
+    header, body = [cell.lower() for cell in table.header], table.body
+    if "scale" in header:
         raise CourseError(f"{table.path} grades on a scale. Set the assignment's type to Point.")
     column = _grade_column(table, title)
     roster = []
@@ -60,25 +61,25 @@ def worksheet_of(table: Table, title: str | None) -> Gradebook:
                 f"{table.path}, line {line}: {cells[0]!r} is no identifier like 'Participant 5'."
             )
         named = dict(zip(header, cells, strict=True))
-        status = named.get("Status") if header[0] == "Identifier" else None
+        status = named.get("status") if header[0] == "identifier" else None
         if status is None:  # in another language: the group stands before the grade, or the marker
             name, groups = cells[1], cells[max(2, column - 2) : column]
         else:
-            name, groups = named.get("Full name", cells[0]), [named.get("Group", "")]
+            name, groups = named.get("full name", cells[0]), [named.get("group", "")]
         row = Row(
             line,
             participant[2],
             name,
-            aliases=tuple(filter(None, cells[2 : header.index("Status") if status else column])),
+            aliases=tuple(filter(None, cells[2 : header.index("status") if status else column])),
             groups=tuple(filter(None, groups)),
             days_late=None if status is None else _days_late(status),
             is_draft="Draft" in (status or ""),
-            stays="locked in Moodle" if named.get("Grade can be changed") == "No" else "",
+            stays="locked in Moodle" if named.get("grade can be changed") == "No" else "",
         )
         roster.append(row)
     maxima = {table.number(line, column + 1) for line in body}
     if len(maxima) > 1:
-        raise CourseError(f"{table.path}: {header[column + 1]!r} is not the same in every row.")
+        raise CourseError(f"{table.path}: the maximum is not the same in every row.")
     # Commas and a decimal point are what Moodle reads by default, in every language.
     return Gradebook(MOODLE, table, column, roster, next(iter(maxima), None))
 
@@ -108,8 +109,9 @@ def export_of(table: Table, title: str | None) -> Gradebook:
 def _grade_column(table: Table, title: str | None) -> int:
     """In any language, it holds numbers or nothing, and the same maximum follows it in each row."""
     header = table.header
-    if "Maximum grade".casefold() in map(str.casefold, header) and "Grade" in header:
-        return header.index("Grade")
+    for column, pair in enumerate(itertools.pairwise(map(str.lower, header))):
+        if pair == ("grade", "maximum grade"):
+            return column
     columns = list(zip(*table.body.values(), strict=True))
     likely = [
         column

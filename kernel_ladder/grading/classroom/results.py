@@ -65,7 +65,7 @@ class Results:
             self._lists |= {uploads.UNDECIDED: [], **filling.lists}
             yield (
                 f"Wrote {path}, to import into {gradebook.platform}: "
-                f"{counted(filling.filled, 'grade')} under {gradebook.title!r}{filling.scaled}."
+                f"{counted(filling.filled, 'grade')} under {gradebook.title!r}, {filling.scale}."
             )
         elif path.exists():
             yield f"{path} is from an earlier run. Give --gradebook to bring it up to date."

@@ -19,8 +19,8 @@ DRAFTS = "Graded, though only a draft"
 
 @dataclass
 class Filling:
+    scale: str
     filled: int = 0
-    scaled: str = ""
     lists: dict[str, list[str]] = field(default_factory=dict)  # of people, by what befell them
 
     def name(self, heading: str, who: object) -> None:
@@ -31,7 +31,7 @@ def write_gradebook(
     path: Path, gradebook: Gradebook, roll: Roll, grades: Sequence[Grade], max_score: float
 ) -> Filling:
     """A cell is filled in only where both the row and the grade are certain."""
-    filling = Filling()
+    filling = Filling(f"out of {points_text(max_score)}")
     by_name = {grade.submission: grade for grade in grades}
     scores: dict[Row, tuple[float, float]] = {}
     for name, place in roll.places.items():
@@ -61,7 +61,7 @@ def write_gradebook(
             scaled = score * maximum / out_of if maximum and out_of else score
             cells[row.line] = _cell(gradebook, row, round(scaled, 2), filling)
     if maximum and max_score and maximum != max_score:
-        filling.scaled = f", scaled from {points_text(max_score)} to {points_text(maximum)} points"
+        filling.scale = f"scaled from {points_text(max_score)} to {points_text(maximum)} points"
     filling.filled = len(cells)
     write_atomically(path, gradebook.filled(cells))
     return filling

@@ -78,6 +78,7 @@ def test_a_groups_grade_goes_to_the_rows_that_are_named(adjusted):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("", "is empty"),
         ("percent = 10", "'percent' is unknown. It takes: late, students"),
         ("[late]\npercent_per_days = 1", "Did you mean 'percent_per_day'"),
         ("[late]\npercent = 7,5", "line 2"),

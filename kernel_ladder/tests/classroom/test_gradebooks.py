@@ -69,7 +69,7 @@ def test_saved_again_by_a_spreadsheet(fill, layout, how):
     expected = ["6,25", "12,5", ""] if has_commas else ["6.25", "12.5", ""]
     assert [grades[person.id] for person in PEOPLE] == expected
     assert done.cells[0] == export(layout)[0]
-    assert done.filling.scaled == ", scaled from 5 to 12.5 points"
+    assert done.filling.scale == "scaled from 5 to 12.5 points"
 
 
 @pytest.mark.parametrize(
@@ -134,6 +134,13 @@ def test_a_worksheet_in_another_language(fill):
     done = fill("moodle flat", translated(export("moodle")), adjustments="late.percent = 10")
     assert done.column == ["2.5", "5", ""]
     assert len(done.roll.unknown_lateness()) == 3
+
+
+def test_a_worksheets_header_in_any_case_tells_who_was_late(fill):
+    header, *rows = export("moodle")
+    rows[0][3] += " - 5 secs late"
+    rows = [[cell.upper() for cell in header], *rows]
+    assert fill("moodle flat", rows, adjustments="late.percent = 20").column == ["2", "5", ""]
 
 
 def test_a_worksheet_of_blind_marking(week, tmp_path):
