@@ -37,6 +37,8 @@ def assert_loads_cut(counts, at_least):
 def assert_coalesced(counts):
     for access in ("load", "store"):
         moved = SECTOR_BYTES * counts[f"global_{access}_sectors"]
+        if not moved:
+            continue  # atomics are counted apart, and may be a kernel's only stores
         used = counts[f"global_{access}_bytes"] / moved
         assert used >= 0.75, (
             f"Global {access}s use {used:.0%} of the sectors that they touch: "

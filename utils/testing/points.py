@@ -20,6 +20,7 @@ from utils.testing.declarations import DECLARATIONS, Points, declarations_above,
 from utils.testing.scores import UNFINISHED, Case, Score, points_text, tally
 
 MAX_MESSAGE = 4000  # characters; a template error can run to megabytes
+NOT_IMPORTED = "not run, since a file cannot be imported"
 
 _CASE = pytest.StashKey[Case]()
 
@@ -148,6 +149,19 @@ class Scoreboard:
             if not isinstance(error, SyntaxError):  # which names its own place
                 text += _place_of(error, self._config.rootpath)
             self._import_errors[text.replace(f"{self._config.rootpath}/", "")] = None
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        """The declared tests of a file that cannot be imported fail, and so stay in the total."""
+        file = self._config.rootpath / report.fspath
+        if not (report.failed and file.is_file()):
+            return
+        defined = re.findall(r"def (test\w*)\(", file.read_text(encoding="utf-8", errors="replace"))
+        wanted = self._config.getoption("--exercise")
+        for name, tests in _points_for(file).items():
+            for test in (t for t in tests if t in defined and (not wanted or name in wanted)):
+                node = f"{report.nodeid}::{test}[{name}]"
+                self._cases[node] = Case(node, name, tests[test], 1, "failed", NOT_IMPORTED)
+                self._write(self._cases[node])
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._config.getoption("collectonly"):

@@ -157,6 +157,17 @@ def test_without_tracebacks_a_file_that_cannot_be_imported_is_explained(
     run("import mine", "--tb=no", "-rN").stdout.fnmatch_lines(expected)
 
 
+def test_an_exercise_with_a_syntax_error_stays_in_the_total(run, pytester):
+    pytester.makepyfile(
+        mine="def mine(:", test_other=COURSE.split("def test_small")[0] + "def test_a(n): pass"
+    )
+    pytester.makefile(".toml", exercises="[count]\npoints.test_it = 4\n[more]\npoints.test_b = 1")
+    pytester.syspathinsert()
+    source = 'import mine, pytest\n@pytest.mark.exercise("count")\ndef test_it(): pass'
+    result = run(source, "--tb=no", "--continue-on-collection-errors")
+    result.stdout.fnmatch_lines(["count * 0 / 4", "add * 3 / 3", "total * 3 / 7"])
+
+
 def test_the_cases_file_gives_the_same_points_even_if_cut_short(run, tmp_path):
     run(COURSE, f"--cases-file={tmp_path / 'cases'}")
     scores = tally(parse_cases((tmp_path / "cases").read_text() + '{"id": "cut sh'))
