@@ -23,7 +23,7 @@ MAX_INNER_ZIPS = 50
 
 # What Canvas, browsers and file managers add to a name that is taken, and editors to any.
 _ADDED_TO_A_NAME = re.compile(
-    r"(-\d+|-[0-9a-f-]{36}| ?\(\d+\)| \d+|( -)? copy)+(?=\.\w+(\.txt)?$)|\.txt$"
+    r"(-\d+|-[0-9a-f-]{36}| ?\(\d+\)| \d+|( -)? copy){1,4}(?=\.\w+(\.txt)?$)|\.txt$"
 )
 _MARK = re.compile(r"(?://|#) BEGIN (?:EXERCISE|SOLUTION) (\w+):")
 _OTHER_ARCHIVES = (".7z", ".rar", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
@@ -85,8 +85,8 @@ def _raise_if_ours(error: Exception) -> None:
 
 
 def _read(listing: Listing, starter: Mapping[str, bytes], editable: Collection[str]) -> Submission:
-    submission = Submission()
     listing, unopened = _with_inner_zips(listing)
+    submission = Submission(notes=unopened)
     matches: dict[str, list[_Candidate]] = {}
     unclear: dict[PurePosixPath, list[str]] = {}
     for candidate, targets in _match(listing, starter, editable):
@@ -101,7 +101,6 @@ def _read(listing: Listing, starter: Mapping[str, bytes], editable: Collection[s
         if not submission.files.keys() >= {*targets}:
             submission.doubts.append(f"{file} was not graded: it could be {' or '.join(targets)}.")
     if not submission.files:
-        submission.notes += unopened
         submission.doubts += [
             f"{file} was not opened, since it is no zip."
             for file in listing

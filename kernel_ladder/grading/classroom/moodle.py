@@ -134,6 +134,5 @@ def _grade_column(table: Table, title: str | None) -> int:
 
 def _days_late(status: str) -> float:
     """From "Submitted for grading - 1 day 2 hours late", which allows for Moodle's extensions."""
-    late = next((part for part in status.split(" - ") if part.endswith(" late")), "")
-    amounts = re.findall(rf"(\d+) ({'|'.join(_DAYS_IN)})", late)
+    amounts = re.findall(rf"(\d+) ({'|'.join(_DAYS_IN)})s?(?=(?: \d+ \w+)? late)", status)
     return sum(int(amount) * _DAYS_IN[unit] for amount, unit in amounts)

@@ -120,6 +120,7 @@ def _settle(
         if len(found := rows.get(folded(alias), [])) != 1:
             what = f"could be {few_of([str(row) for row in found])}" if found else "is nobody here"
             hint = "" if found else suggestion(folded(alias), [*names, *rows])
+            hint += "" if gradebook else " Logins, and those who are absent, need --gradebook."
             raise CourseError(f"{adjustments.path}: {str(alias)!r} {what}.{hint}")
         return found[0]
 

@@ -2,10 +2,14 @@
 
 import io
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
 from kernel_ladder.errors import CourseError
+from kernel_ladder.grading.classroom.hand_ins import HandIn
+from kernel_ladder.grading.classroom.names import name_hand_ins
+from kernel_ladder.grading.classroom.students import MOODLE, Student
 from kernel_ladder.tests.classroom.platforms import Person, canvas_gradebook, write, zipped
 
 CANVAS = {
@@ -105,6 +109,13 @@ def test_moodles_folders_named_one_by_one(week, tmp_path):
     files = write(tmp_path / "Ann_52_assignsubmission_file", {"add.cu": "1"})
     text = write(tmp_path / "Ann_52_assignsubmission_onlinetext", {"onlinetext.html": ""})
     assert week(files, text).scores == {"Ann_52": 1}
+
+
+def test_a_folder_that_was_graded_under_its_own_name_keeps_that_row(tmp_path):
+    folder = tmp_path / "Ann_52_assignsubmission_file"
+    earlier = SimpleNamespace(student=None, source=str(folder))
+    hand_in = HandIn(folder, {}, Student(MOODLE, "52", "Ann"))
+    assert name_hand_ins([hand_in], {folder.name: earlier}, ()) == {folder.name: hand_in}
 
 
 def test_a_bad_hand_in_costs_only_its_sender(week, tmp_path):

@@ -1,10 +1,14 @@
 """A run's files, with a stand-in for the workers that reports what an H100's would."""
 
+import contextlib
 import dataclasses
 import html.parser
+import itertools
 import json
 import re
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -83,6 +87,28 @@ def test_equal_hand_ins_share_a_run_and_a_resubmission_replaces_the_first(run, t
     assert run(first)[0] == 0
     assert run({"Cy Married_1003": "// 0.125"})[::2] == (1, ["17", "17", "14.5", ""])
     assert [row[0] for row in cells_of(tmp_path / "out/grades.csv")[1:]] == list(first)
+
+
+def test_a_kill_between_any_two_writes_loses_no_grade(run, tmp_path):
+    """Every file is written by a rename, so these are all the states that a kill can leave."""
+    hand_ins, rename = {"Ann_1001": "// 0.5", "Bob_1002": "// wrong"}, Path.replace
+    for fatal in itertools.count():
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        writes = itertools.count()
+
+        def rename_until_killed(partial, path, writes=writes, fatal=fatal):
+            if "out" in path.parts[-3:] and next(writes) >= fatal:
+                raise SystemExit
+            return rename(partial, path)
+
+        with pytest.MonkeyPatch.context() as patch, contextlib.suppress(SystemExit):
+            patch.setattr(Path, "replace", rename_until_killed)
+            run(hand_ins)
+            break
+        kept = len(list(tmp_path.glob("out/*/record.json")))
+        assert run(hand_ins)[::2] == (2 - kept, ["17", "0", "", ""])
+        assert len(list(tmp_path.glob("out/*/feedback.txt"))) == 2
+    assert fatal >= 10
 
 
 def test_a_resubmission_that_the_grader_fails_on_gets_no_stale_grade(run):

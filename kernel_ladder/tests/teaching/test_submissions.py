@@ -93,7 +93,10 @@ def test_zips_inside_count_but_a_loose_file_comes_first(hand_in):
     outer = zipped(io.BytesIO(), {"submission.zip": inner}).getvalue()
     submission = hand_in({"all.zip": outer, ADD: STARTER[ADD], NAIVE: b"loose", "bad.zip": b"?"})
     assert submission.files == {ADD: "packed", NAIVE: "loose", CONV: "deep"}
-    assert submission.notes == [f"{NAIVE} was graded, and not all.zip/submission.zip/{NAIVE}."]
+    assert submission.notes == [
+        "bad.zip was not opened: File is not a zip file.",
+        f"{NAIVE} was graded, and not all.zip/submission.zip/{NAIVE}.",
+    ]
 
 
 def test_zips_inside_share_the_limit_on_unpacking(hand_in, monkeypatch):
