@@ -104,7 +104,7 @@ def test_no_guess_at_the_encoding_the_column_or_the_platform(fill):
 
 
 def test_canvas_with_names_in_two_columns(fill):
-    rows = [[*(row[0].split(", ") + [""])[:2], *row[1:]] for row in export("canvas")]
+    rows = [[*row[0].partition(", ")[::2], *row[1:]] for row in export("canvas")]
     rows[0][:2] = "LastName", "FirstName"
     assert fill("canvas", rows).column == ["Manual Posting", "5.00", "2.5", "5", "", ""]
 
