@@ -115,7 +115,7 @@ def scores_as_written(results: str) -> tuple[list[Score], dict[str, str], frozen
         if "status" in test and not maximum:
             on_top.add(name)
             maximum = sum(map(float, re.findall(r"(?m)^\S+ \S+ / (\S+)$", test["output"])))
-        item = Item(name, float(maximum), float(earned) if "status" in test else None)
+        item = Item(name, round(maximum, 2), round(earned, 2) if "status" in test else None)
         scores.append(Score(name, (item,)))
         details[name] = str(test["output"])
     return scores, details, frozenset(on_top)

@@ -132,6 +132,15 @@ def test_the_spreadsheet_and_gradescope_agree():
     ]
 
 
+@pytest.mark.parametrize("on_top", [frozenset(), frozenset({"add"})])
+def test_a_grade_can_be_read_back_from_its_results(on_top):
+    first = grade(on_top=on_top)
+    scores, worded, found = outputs.scores_as_written(outputs.gradescope_results(first))
+    again = dataclasses.replace(first, scores=scores, worded=worded, on_top=found)
+    for written in (outputs.feedback, outputs.gradescope_results):
+        assert written(again) == written(first)
+
+
 def test_what_cannot_be_graded_is_named():
     assert outputs.what_can_be_earned(grade()) == (
         "The emulator grades 1 of 2 exercises, with a max_score of 10. It cannot run fast."
