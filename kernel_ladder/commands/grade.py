@@ -47,6 +47,19 @@ def grade(
     out: Annotated[
         Path, typer.Option(file_okay=False, help="Where the grades go. One folder a week.")
     ] = Path("grades"),
+    gradebook: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="The platform's export, to be filled in."),
+    ] = None,
+    column: Annotated[
+        str | None, typer.Option(help="The gradebook's assignment, if it has several.")
+    ] = None,
+    adjustments: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, dir_okay=False, help="A TOML file of late penalties and other changes."
+        ),
+    ] = None,
     only: Only = None,
     points: Points = None,
     tests: Tests = None,
@@ -64,19 +77,6 @@ def grade(
     slurm: Annotated[bool, typer.Option("--slurm", help="Grade as a Slurm job array.")] = False,
     sbatch: Annotated[
         list[str] | None, typer.Option(help="An sbatch option, as partition=gpu. May be repeated.")
-    ] = None,
-    gradebook: Annotated[
-        Path | None,
-        typer.Option(exists=True, dir_okay=False, help="The platform's export, to be filled in."),
-    ] = None,
-    column: Annotated[
-        str | None, typer.Option(help="The gradebook's assignment, if it has several.")
-    ] = None,
-    adjustments: Annotated[
-        Path | None,
-        typer.Option(
-            exists=True, dir_okay=False, help="A TOML file of late penalties and other changes."
-        ),
     ] = None,
     single: Annotated[
         bool, typer.Option("--single", help="Take each path as one student's, never as a class.")
@@ -131,8 +131,8 @@ def _run(session: "Session") -> None:
         raise CourseError(f"The grader failed on {', '.join(ungraded)}. Run it again to retry.")
     if results.undecided:
         raise CourseError(
-            f"Still to settle, as named above: {results.undecided}. Mend the files or the "
-            "adjustments, and run it again."
+            f"Still to settle, as named above: {results.undecided}. Mend the files, or give each "
+            "student's `days_late`, `roster` or `score` in --adjustments, and run it again."
         )
 
 
