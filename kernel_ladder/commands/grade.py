@@ -112,7 +112,7 @@ def grade(
 
 
 def _run(session: "Session") -> None:
-    from kernel_ladder.grading.classroom.results import Results, as_lines
+    from kernel_ladder.grading.classroom.wrap_up import WrapUp, as_lines
     from kernel_ladder.grading.outputs import GRADES, what_can_be_earned
 
     for line in (*session.roll.remarks, what_can_be_earned(session.untouched_grade())):
@@ -120,18 +120,18 @@ def _run(session: "Session") -> None:
     repriced = session.repriced()
     ungraded = _grade_with_progress(session)
     _say(f"Wrote {session.out / GRADES}: on the {session.rubric.device}, with seed {session.seed}.")
-    results = Results(session, ungraded)
-    for line in results.write():
+    wrap_up = WrapUp(session, ungraded)
+    for line in wrap_up.write():
         _say(line)
     if repriced:
         _say(f"Points or adjustments have changed the grades of {few_of(repriced)}.", err=True)
-    for line in as_lines(results.lists):
+    for line in as_lines(wrap_up.lists):
         _say(line, err=True)
     if ungraded:
         raise CourseError(f"The grader failed on {', '.join(ungraded)}. Run it again to retry.")
-    if results.undecided:
+    if wrap_up.undecided:
         raise CourseError(
-            f"Still to settle, as named above: {results.undecided}. Mend the files, or give each "
+            f"Still to settle, as named above: {wrap_up.undecided}. Mend the files, or give each "
             "student's `days_late`, `roster` or `score` in --adjustments, and run it again."
         )
 

@@ -7,5 +7,5 @@ adjustments  late penalties, extensions and changes by hand
 roll         who is who: each hand-in's name here (names), its rows there (roster), its adjustments
 uploads      the filled gradebook and the feedback zip, as the platform takes them back
 overview     the class's scores, faults and speeds; similarity finds alike code; pages draws both
-results      writes all of these after a run, and lists who needs a look
+wrap_up      writes all of these after a run, and lists who needs a look
 """

@@ -14,9 +14,9 @@ import pytest
 
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.classroom.overview import fault_of
-from kernel_ladder.grading.classroom.results import Results
 from kernel_ladder.grading.classroom.roll import Intake
 from kernel_ladder.grading.classroom.roster import read_gradebook
+from kernel_ladder.grading.classroom.wrap_up import WrapUp
 from kernel_ladder.grading.course import Course
 from kernel_ladder.grading.session import open_session
 from kernel_ladder.grading.tasks import Limits, Result
@@ -75,7 +75,7 @@ def run(tmp_path, course, monkeypatch):
         intake, workers = Intake([write(tmp_path / "a.zip", files)], False, gradebook), Workers()
         with open_session(course, tmp_path / "out", workers, Limits(), False, intake) as session:
             failed = [name for name, each in session.grade() if isinstance(each, Exception)]
-            said = "\n".join(Results(session, failed).write())
+            said = "\n".join(WrapUp(session, failed).write())
         return workers.runs, said, [row[4] for row in cells_of(tmp_path / "out/gradebook.csv")[1:]]
 
     return run

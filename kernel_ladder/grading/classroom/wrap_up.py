@@ -22,7 +22,7 @@ NOT_DATED = "Taken as on time, since nothing tells when they handed in. Give day
 NO_WAY_BACK = f"Not in {outputs.FEEDBACK_ZIP}, since the platform has no place for it"
 
 
-class Results:
+class WrapUp:
     def __init__(self, session: Session, failed: Sequence[str]) -> None:
         """`failed` are those whom the grader failed on. Any grade of theirs is out of date."""
         self._session, self._out, self._roll = session, session.out, session.roll
