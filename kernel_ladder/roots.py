@@ -4,6 +4,11 @@ import os
 import sys
 from pathlib import Path
 
+from kernel_ladder.errors import CourseError
+
+# While a starter holds this file, some of its others are old and some new.
+UNFINISHED_UPDATE = ".ladder/update.zip"
+
 _PACKAGE = Path(__file__).resolve().parent
 _BUNDLED = _PACKAGE / "course"
 _LANDMARKS = ("utils/build/launcher.py", "utils/cuda/ladder/bind.cuh")
@@ -27,6 +32,20 @@ def has_another_ladder(root: Path) -> bool:
     """Whether `root` holds a copy of this package that is not the one running."""
     package = root / _PACKAGE.name
     return (package / "cli.py").is_file() and package.resolve() != _PACKAGE
+
+
+def is_checkout(root: Path) -> bool:
+    """Whether `root` looks like the full course. A student's folder can be made to."""
+    has_grader = (root / _PACKAGE.name / "commands/grade.py").is_file()
+    return has_grader and not (root / "exercises.json").exists()
+
+
+def require_checkout(root: Path) -> None:
+    if not is_checkout(root):
+        raise CourseError(
+            f"{root} is a starter, or no course at all. Name the top folder of your checkout of "
+            "the full course with --course."
+        )
 
 
 def is_installed(root: Path) -> bool:

@@ -16,6 +16,7 @@ from kernel_ladder.commands.grade import (
     TimeLimit,
     TotalTimeLimit,
 )
+from kernel_ladder.course_option import CourseOption
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.tasks import Limits
 from kernel_ladder.roots import own_root
@@ -35,6 +36,7 @@ def autograder(
     time_limit: TimeLimit = Limits.seconds,
     total_time_limit: TotalTimeLimit = TOTAL_SECONDS,
     memory_limit: MemoryLimit = MEGABYTES,
+    checkout: CourseOption = None,
 ) -> None:
     """Make a Gradescope autograder. It holds no solutions and needs no GPU."""
     from kernel_ladder.grading.course import Course

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kernel_ladder.course_option import CourseOption
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.tasks import Limits
 from kernel_ladder.grading.text import few_of, one_line, printable
@@ -81,6 +82,7 @@ def grade(
     single: Annotated[
         bool, typer.Option("--single", help="Take each path as one student's, never as a class.")
     ] = False,
+    checkout: CourseOption = None,
 ) -> None:
     """Grade a class. Run it again to resume, or to apply new points or adjustments."""
     from kernel_ladder.grading.classroom.adjustments import Adjustments, read_adjustments

@@ -35,4 +35,6 @@ def submit(
         typer.echo(f"They are: {', '.join(written)}")
     if missing := sorted({file for e in exercises for file in e.files} - set(files)):
         typer.echo(f"Missing, and so not handed in: {', '.join(missing)}")
+    if conflicts := [place for exercise in exercises if (place := exercise.conflict(root))]:
+        typer.echo(f"These hold a conflict from an update, and so fail: {', '.join(conflicts)}")
     typer.echo("Only the exercises' own files are handed in. No other file of yours is graded.")

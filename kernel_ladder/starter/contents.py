@@ -24,7 +24,7 @@ _GENERATED = ("results", "__pycache__")
 # The tests of the tools hold kernels of their own, some of them close to an exercise's.
 _TOOL_TESTS = ("tests", "test_*", "conftest.py")
 _ANSWER_KEYS = ("course",)  # a wheel's copy of the solutions
-_INSTRUCTOR_COMMANDS = ("init.py", "grade.py", "autograder.py")
+_INSTRUCTOR_COMMANDS = ("init.py", "grade.py", "autograder.py", "new.py", "course_option.py")
 
 
 def course_folders(root: Path) -> list[str]:
@@ -72,7 +72,10 @@ def starter_files(root: Path, with_grader: bool = False) -> dict[PurePosixPath, 
     sources = {file: root / file for file in files}
 
     private = (*_TOOL_TESTS, *_ANSWER_KEYS, *(() if with_grader else _INSTRUCTOR_COMMANDS))
-    for file in files_under(PACKAGE.parent, PACKAGE.name, (*_CODE, ".txt", ".md"), private):
-        sources[file] = PACKAGE.parent / file
-    sources[PurePosixPath("README.md")] = PACKAGE / "starter" / "starter_readme.md"
+    package = root / PACKAGE.name if (root / PACKAGE.name).is_dir() else PACKAGE
+    # The .gz is what `ladder update` knows of the first release. The grader has no use for it.
+    suffixes = (*_CODE, ".txt", ".md", *(() if with_grader else (".gz",)))
+    for file in files_under(package.parent, package.name, suffixes, private):
+        sources[file] = package.parent / file
+    sources[PurePosixPath("README.md")] = package / "starter" / "starter_readme.md"
     return sources

@@ -56,13 +56,18 @@ class Exercise:
 
     def placeholder(self, root: Path) -> str | None:
         """Where the first part that is still to be written stands, as file:line."""
-        pattern = re.compile(rf'\s*NOT_WRITTEN_YET\("{self.name}"\)')
-        for file in self.files:
-            if not (root / file).is_file():
-                return f"{file} (missing)"
+        missing = (f"{file} (missing)" for file in self.files if not (root / file).is_file())
+        return next(missing, None) or self._find(root, rf'\s*NOT_WRITTEN_YET\("{self.name}"\)')
+
+    def conflict(self, root: Path) -> str | None:
+        """Where an update has left two versions to choose from, as file:line."""
+        return self._find(root, "<<<<<<< ")
+
+    def _find(self, root: Path, pattern: str) -> str | None:
+        for file in (file for file in self.files if (root / file).is_file()):
             lines = (root / file).read_text(encoding="utf-8", errors="replace").split("\n")
             for number, line in enumerate(lines, start=1):
-                if pattern.match(line):
+                if re.match(pattern, line):
                     return f"{file}:{number}"
         return None
 

@@ -26,7 +26,7 @@ def is_starter(root: Path) -> bool:
 def exercises_of(root: Path) -> list[Exercise]:
     described = _described(root)
     if is_starter(root):
-        found = _read_manifest(root / MANIFEST)
+        found = read_manifest((root / MANIFEST).read_bytes(), root / MANIFEST)
     else:
         marked = marked_files(root)
         found = {name: each.files for name, each in described.items() if name in marked}
@@ -62,10 +62,20 @@ def _described(root: Path) -> dict[str, Exercise]:
     return {exercise.name: exercise for exercise in exercises}
 
 
-def manifest_text(exercises: Iterable[Exercise]) -> str:
+def manifest_text(exercises: Iterable[Exercise], through: str | None = None) -> str:
     listed = {exercise.name: exercise.files for exercise in exercises}
-    manifest = {"format": _FORMAT, "release": __version__, "exercises": listed}
+    extent = {"through": through} if through else {}
+    manifest = {"format": _FORMAT, "release": __version__, **extent, "exercises": listed}
     return json.dumps(manifest, indent=2) + "\n"
+
+
+def through_of(starter: Path) -> str | None:
+    """The `--through` that the starter was made with, if it holds only a part of the course."""
+    with contextlib.suppress(ValueError):
+        match json.loads((starter / MANIFEST).read_bytes()):
+            case {"through": str(through)}:
+                return through
+    return None
 
 
 def other_release(manifest: bytes) -> str | None:
@@ -77,9 +87,9 @@ def other_release(manifest: bytes) -> str | None:
     return None
 
 
-def _read_manifest(path: Path) -> dict[str, tuple[str, ...]]:
+def read_manifest(data: bytes, path: Path | str) -> dict[str, tuple[str, ...]]:
     try:
-        manifest = json.loads(path.read_text(encoding="utf-8"))
+        manifest = json.loads(data)
     except ValueError:
         manifest = None
     match manifest:

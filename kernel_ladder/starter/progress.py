@@ -48,6 +48,8 @@ def next_up(rows: Sequence[Standing]) -> Standing | None:
 
 def _standing(root: Path, exercise: Exercise, checked: list | None) -> Standing:
     where = exercise.files[0]
+    if conflict := exercise.conflict(root):
+        return Standing(exercise, conflict, "has a conflict from an update")
     if checked == [_digest(root, exercise), 0, 0]:
         return Standing(exercise, where, "not graded on this machine", finished=True)
     if placeholder := exercise.placeholder(root):

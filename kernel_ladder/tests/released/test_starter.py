@@ -5,6 +5,9 @@ import zipfile
 
 import pytest
 
+from kernel_ladder.starter.exercises import exercises_of
+from kernel_ladder.starter.original import Original, original_of
+
 pytestmark = pytest.mark.slow
 
 ADD = "phase2_naive/vector_add.cu"
@@ -40,3 +43,16 @@ def test_its_progress_and_its_manifest_open_in_todays_starter(starter, today, tm
     progress = today.ladder("check", cwd=new)
     assert "Core: 1 of 37 exercises done, 5 points" in progress
     assert "Extra credit: 0 of 16" in progress
+
+
+def test_todays_ladder_updates_it_around_every_solution(released, today, tmp_path):
+    folder = tmp_path / "starter"
+    released.ladder("init", folder, cwd=tmp_path)
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+    assert Original.of(files, original_of(folder).made) == original_of(folder)
+
+    answers = {file for exercise in exercises_of(folder) for file in exercise.files}
+    released.hand_in(sorted(answers), folder)
+    today.ladder("update", cwd=folder)  # which exits with 1 for a conflict
+    assert "They are: count_costs" in today.ladder("submit", cwd=folder)

@@ -1,6 +1,5 @@
 """The starter of the real course, and a student's first hour in it."""
 
-import json
 import posixpath
 import re
 import zipfile
@@ -11,7 +10,8 @@ import pytest
 from kernel_ladder.errors import CourseError
 from kernel_ladder.roots import own_root
 from kernel_ladder.starter.exercises import exercises_of, select
-from kernel_ladder.starter.generate import starter_of, write_starter
+from kernel_ladder.starter.generate import starter_of, write_files, write_starter
+from kernel_ladder.starter.original import ORIGINAL, Original
 from kernel_ladder.starter.progress import next_up, remember, standings
 from kernel_ladder.starter.regions import find_regions
 from utils.testing.scores import Item, Score
@@ -59,7 +59,7 @@ def test_no_task_breaks_off(file):
 
 
 def test_answer_keys_and_the_tools_own_tests_stay_out(starter):
-    unwanted = r"variants\.toml|^(utils|kernel_ladder)/.*(tests/|test_)|commands/(grade|init)"
+    unwanted = r"variants\.t|^(utils|kernel_ladder)/.*(tests/|test_)|commands/(grade|init|new)"
     assert [name for name in starter if re.search(unwanted, name)] == []
     assert [name for name in starter if "results" in name.removeprefix("utils/results/")] == []
 
@@ -101,14 +101,14 @@ def test_init_again_puts_back_a_lost_file_and_keeps_the_students_work(tmp_path):
     assert (tmp_path / VECTOR_ADD).read_text() == "mine"
 
 
-def test_init_says_when_it_puts_back_another_releases_files(tmp_path, ladder):
-    write_starter(ROOT, tmp_path)
-    manifest = tmp_path / "exercises.json"
+def test_init_puts_back_the_starters_own_version_and_points_to_update(tmp_path, ladder):
+    files = starter_of(ROOT) | {VECTOR_ADD: b"an earlier task"}
+    del files["phase2_naive/README.md"]
+    write_files(files | {ORIGINAL: Original.of(files, 1).packed()}, tmp_path)
     (tmp_path / VECTOR_ADD).unlink()
-    assert "may not fit" not in ladder("init", tmp_path)
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"release": "0.0.9"}))
-    (tmp_path / VECTOR_ADD).unlink()
-    assert "the starter from 0.0.9, so they may not fit" in ladder("init", tmp_path)
+    output = ladder("init", tmp_path)
+    assert f"Put back: {VECTOR_ADD}\n" in output and "ladder update --into" in output
+    assert (tmp_path / VECTOR_ADD).read_text() == "an earlier task"
 
 
 def test_init_refuses_a_folder_that_is_in_use(tmp_path):

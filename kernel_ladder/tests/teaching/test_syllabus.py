@@ -65,6 +65,7 @@ def test_each_lesson_has_a_check_and_a_profile_command_that_name_something():
         lesson = (ROOT / page).read_text()
         checks = re.findall(r"ladder check (\w+)", lesson)
         profiles = re.findall(r"ladder profile (\w+)", lesson)
-        assert checks and profiles, page
+        assert checks, page
+        assert profiles or not any((ROOT / page).parent.glob("profile_*.py")), page
         select(exercises, set(checks) - {"EXERCISE"})  # both raise on an unknown name
         find_scripts(ROOT, profiles)
