@@ -8,7 +8,13 @@ from typing import Annotated
 import typer
 
 from kernel_ladder.errors import CourseError
-from kernel_ladder.roots import UNFINISHED_UPDATE, course_root, own_root
+from kernel_ladder.roots import (
+    UNFINISHED_UPDATE,
+    course_root,
+    is_checkout,
+    own_root,
+    require_checkout,
+)
 from kernel_ladder.starter.changes import Outcome, changes_to
 from kernel_ladder.starter.exercises import MANIFEST, is_starter, read_manifest
 from kernel_ladder.starter.generate import Files
@@ -44,8 +50,15 @@ def update(
     force: Annotated[
         bool, typer.Option("--force", help="Take a starter that is older, or drops exercises.")
     ] = False,
+    course: Annotated[
+        Path | None, typer.Option(help="For instructors: your own checkout, in place of NEWER.")
+    ] = None,
 ) -> None:
     """Bring a starter up to a newer one. Your work is kept."""
+    if course and newer:
+        raise CourseError("Name either a newer starter or --course.")
+    if course:
+        require_checkout(newer := course)
     starter = (into or course_root()).resolve()
     if not is_starter(starter):
         where = f"{into} is no" if into else f"{Path.cwd()} is not in a"
@@ -57,11 +70,21 @@ def update(
             typer.echo("Finishing the update that was interrupted.")
             outcomes = _finish(starter)
             if newer or through:
-                outcomes |= _update(starter, newer or own_root(), through, dry_run, force)
+                outcomes |= _update(starter, newer or _own_course(), through, dry_run, force)
         else:
-            outcomes = _update(starter, newer or own_root(), through, dry_run, force)
+            outcomes = _update(starter, newer or _own_course(), through, dry_run, force)
     if Outcome.CONFLICT in outcomes.values() and not dry_run:
         raise typer.Exit(1)
+
+
+def _own_course() -> Path:
+    """Inside another checkout, the mend is likelier there, and would be passed over."""
+    if (around := course_root()) != own_root() and is_checkout(around):
+        raise CourseError(
+            f"You are in {around}, and this `ladder` came with {own_root()}. "
+            "Name the one to update from with --course."
+        )
+    return own_root()
 
 
 def _update(

@@ -126,6 +126,20 @@ def test_each_command_says_which_copy_it_uses_and_never_runs_a_students(tmp_path
 
 
 @pytest.mark.slow
+def test_update_does_not_pass_over_the_checkout_that_holds_the_mend(tmp_path, checkout):
+    write_starter(ROOT, published := tmp_path / "published", "1")
+    lesson = "phase1_baseline/README.md"
+    (checkout / lesson).write_text("Mended.\n")
+    start = (
+        f"import sys; sys.path.insert(0, {str(ROOT)!r}); import kernel_ladder.cli as c; c.main()"
+    )
+    words = ["-I", "-c", start, "update", "--into", published]
+    assert "with --course" in python(*words, cwd=checkout, expect=1)
+    python(*words, "--course=.", cwd=checkout)
+    assert (published / lesson).read_text() == "Mended.\n"
+
+
+@pytest.mark.slow
 @pytest.mark.end_to_end
 def test_a_lesson_is_mended_and_an_exercise_added_in_mid_term(tmp_path, checkout, ladder, solution):
     published, home = tmp_path / "published", tmp_path / "home"
