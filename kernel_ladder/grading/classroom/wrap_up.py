@@ -12,6 +12,8 @@ from kernel_ladder.starter.exercises import is_starter
 MOST_NAMED = 10  # on the terminal; the page names everyone
 
 UNCLAIMED = "Files of an unknown student"
+NO_ANSWER = "Given 0, since no answer was found in what they handed in"
+UNANSWERED = "Counted, though nobody has answered them. If they were not due, grade with --only"
 LEFT_OUT = (
     "Left out, since graded with other tests or on another device. Grade them again, or go back "
     "to the earlier options"
@@ -32,6 +34,8 @@ class WrapUp:
         self._lists: dict[str, list[str]] = {
             UNCLAIMED: list(self._roll.unclaimed),
             uploads.UNDECIDED: _doubts(self._grades),
+            NO_ANSWER: self._without_an_answer(),
+            UNANSWERED: self._unanswered_exercises(),
             LEFT_OUT: sorted(session.records.keys() - graded),
             OF_ANOTHER_RELEASE: [grade.submission for grade in self._grades if grade.worded],
             EARLIER: self._roll.not_in_this_download(),
@@ -40,7 +44,7 @@ class WrapUp:
 
     @property
     def lists(self) -> dict[str, list[str]]:
-        """Those who need a look, by the reason."""
+        """What needs a look, by the reason."""
         return {heading: entries for heading, entries in self._lists.items() if entries}
 
     @property
@@ -56,6 +60,24 @@ class WrapUp:
         # Gradescope's copy of the course is a starter, with no class and no solutions to compare.
         if self._grades and not is_starter(self._session.course.root):
             yield from self._pages()
+
+    def _without_an_answer(self) -> list[str]:
+        return [
+            grade.submission
+            for grade in self._final
+            if not (grade.score or grade.doubts or self._session.records[grade.submission].results)
+        ]
+
+    def _unanswered_exercises(self) -> list[str]:
+        """Of a class. One student who skips an exercise tells nothing of what was due."""
+        if len(self._grades) < 2:
+            return []
+        records = [self._session.records[grade.submission] for grade in self._grades]
+        return [
+            score.exercise
+            for score in self._grades[0].scores
+            if score.graded and not any(score.exercise in record.results for record in records)
+        ]
 
     def _gradebook(self) -> Iterator[str]:
         path = self._out / outputs.GRADEBOOK

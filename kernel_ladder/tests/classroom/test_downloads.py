@@ -128,7 +128,7 @@ def test_a_bad_hand_in_costs_only_its_sender(week, tmp_path):
     done = week(write(tmp_path / "class.zip", files))
     assert done.scores == {"Ann_1": 1, "Bob_2": 0, "Cy_3": 0, "Di_4": 4}
     assert "leads out" in done.grades["Bob_2"].notes[-1]
-    assert "work.zip was not opened" in done.grades["Cy_3"].notes[0]
+    assert "work.zip was not opened" in done.grades["Cy_3"].doubts[0]
 
 
 def test_a_broken_download_earns_nobody_a_zero(week, tmp_path):

@@ -16,7 +16,7 @@ from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.classroom.overview import fault_of
 from kernel_ladder.grading.classroom.roll import Intake
 from kernel_ladder.grading.classroom.roster import read_gradebook
-from kernel_ladder.grading.classroom.wrap_up import WrapUp
+from kernel_ladder.grading.classroom.wrap_up import NO_ANSWER, UNANSWERED, WrapUp, as_lines
 from kernel_ladder.grading.course import Course
 from kernel_ladder.grading.session import open_session
 from kernel_ladder.grading.tasks import Limits, Result
@@ -75,7 +75,8 @@ def run(tmp_path, course, monkeypatch):
         intake, workers = Intake([write(tmp_path / "a.zip", files)], False, gradebook), Workers()
         with open_session(course, tmp_path / "out", workers, Limits(), False, intake) as session:
             failed = [name for name, each in session.grade() if isinstance(each, Exception)]
-            said = "\n".join(WrapUp(session, failed).write())
+            wrap_up = WrapUp(session, failed)
+            said = "\n".join([*wrap_up.write(), *as_lines(wrap_up.lists)])
         return workers.runs, said, [row[4] for row in cells_of(tmp_path / "out/gradebook.csv")[1:]]
 
     return run
@@ -87,6 +88,14 @@ def test_equal_hand_ins_share_a_run_and_a_resubmission_replaces_the_first(run, t
     assert run(first)[0] == 0
     assert run({"Cy Married_1003": "// 0.125"})[::2] == (1, ["17", "17", "14.5", ""])
     assert [row[0] for row in cells_of(tmp_path / "out/grades.csv")[1:]] == list(first)
+
+
+def test_a_zero_for_no_answer_is_listed_and_so_is_an_exercise_that_nobody_began(run, course):
+    blank = course.starter[course.files[0]].decode()
+    said = run({"Ann_1001": blank, "Bob_1002": blank})[1]
+    assert f"{NO_ANSWER} (2):" in said and f"{UNANSWERED} (1):\n  {TIMED}" in said
+    said = run({"Bob_1002": "// wrong"})[1]
+    assert f"{NO_ANSWER} (1):\n  Ann_1001" in said and UNANSWERED not in said
 
 
 def test_a_kill_between_any_two_writes_loses_no_grade(run, tmp_path):

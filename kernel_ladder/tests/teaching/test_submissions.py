@@ -1,6 +1,7 @@
 """Folders and zips as students really hand them in."""
 
 import io
+import json
 import zipfile
 from pathlib import Path
 
@@ -94,22 +95,53 @@ def test_zips_inside_count_but_a_loose_file_comes_first(hand_in):
     submission = hand_in({"all.zip": outer, ADD: STARTER[ADD], NAIVE: b"loose", "bad.zip": b"?"})
     assert submission.files == {ADD: "packed", NAIVE: "loose", CONV: "deep"}
     assert submission.notes == [
-        "bad.zip was not opened: File is not a zip file.",
         f"{NAIVE} was graded, and not all.zip/submission.zip/{NAIVE}.",
+        "bad.zip was not opened: File is not a zip file.",
     ]
 
 
 def test_zips_inside_share_the_limit_on_unpacking(hand_in, monkeypatch):
     monkeypatch.setattr(listings, "MAX_UNPACKED_BYTES", 2**20)
     large = zipped(io.BytesIO(), {"zeros": bytes(700_000)}).getvalue()
-    notes = hand_in({"a.zip": large, "b.zip": large}).notes
-    assert notes[0].startswith("b.zip was not opened: the zip unpacks to more than 1 MB")
+    doubts = hand_in({"a.zip": large, "b.zip": large}).doubts
+    assert doubts[0].startswith("b.zip was not opened: the zip unpacks to more than 1 MB")
 
 
-def test_an_archive_that_is_no_zip_earns_no_certain_zero(hand_in):
-    assert hand_in({"work.tar.gz": b""}).doubts == [
-        "work.tar.gz was not opened, since it is no zip."
-    ]
+@pytest.mark.parametrize("name", ["work.tar.gz", "cut short.zip", "week 3.cu"])
+@pytest.mark.parametrize("others", [[], [NAIVE], EDITABLE])
+def test_what_cannot_be_read_earns_no_certain_zero_for_a_missing_file(hand_in, name, others):
+    doubts = hand_in({name: b"mine", **dict.fromkeys(others, b"mine")}).doubts
+    assert [name in doubt for doubt in doubts] == ([] if others == EDITABLE else [True])
+
+
+def test_files_that_hold_no_missing_answer_raise_no_doubt(hand_in):
+    next_week = b"// BEGIN EXERCISE later: task\n"
+    files = {ADD: b"mine", "plot.py": b"", "a.pdf": b"", "notes.txt": b"", "b.cu": next_week}
+    assert hand_in(files).doubts == []
+
+
+@pytest.mark.parametrize("name", ["add.cpp", "add.txt", "Mine.C"])
+def test_a_file_saved_under_another_suffix_is_known_by_its_marks(hand_in, name):
+    assert [*hand_in({name: STARTER[ADD] + b"mine"}).files] == [ADD]
+
+
+def test_two_copies_that_differ_only_in_their_folder_leave_the_grade_open(hand_in):
+    (doubt,) = hand_in({f"attempt/{ADD}": b"old", f"final/{ADD}": b"new"}).doubts
+    assert f"attempt/{ADD} was graded" in doubt and f"final/{ADD}" in doubt
+
+
+@pytest.mark.parametrize("answer", ["add (1).cu", f"b/{ADD}"])
+def test_a_blank_from_before_a_mend_does_not_displace_an_answer(tmp_path, answer):
+    blank = b'NOT_WRITTEN_YET("add");\n'
+    path = zipped(tmp_path / "a.zip", {f"a/{ADD}": b"// old task\n" + blank, answer: b"mine"})
+    submission = read_submission(path, {ADD: b"// new task\n" + blank}, [ADD])
+    assert (submission.files, submission.doubts) == ({ADD: "mine"}, [])
+
+
+def test_an_exercise_that_the_graders_copy_lacks_is_named(hand_in):
+    manifest = json.dumps({"format": 1, "exercises": {"add": [ADD], "own": ["phase2/own.cu"]}})
+    (note,) = hand_in({ADD: b"mine", "exercises.json": manifest.encode()}).notes
+    assert note.startswith("Its starter has own, which")
 
 
 @pytest.mark.parametrize(
