@@ -86,7 +86,7 @@ def grade(
 ) -> None:
     """Grade a class. Run it again to resume, or to apply new points or adjustments."""
     from kernel_ladder.grading.classroom.adjustments import Adjustments, read_adjustments
-    from kernel_ladder.grading.classroom.roll import Intake
+    from kernel_ladder.grading.classroom.class_list import Inputs
     from kernel_ladder.grading.classroom.roster import read_gradebook
     from kernel_ladder.grading.course import Course
     from kernel_ladder.grading.sandbox import why_no_bubblewrap
@@ -98,7 +98,7 @@ def grade(
         raise CourseError("--column needs --gradebook.")
     limits = Limits(time_limit, memory_limit, total_time_limit)
     try:
-        intake = Intake(
+        inputs = Inputs(
             _distinct(submissions, out),
             single,
             read_gradebook(gradebook, column) if gradebook else None,
@@ -107,33 +107,33 @@ def grade(
         if reason := why_no_bubblewrap() if sandbox else "--no-sandbox was given":
             _say(f"Submitted code can reach your files and the network: {reason}.", err=True)
         _say("Finding out what can be graded here ...", err=True)
-        with open_session(course, out, pool, limits, not reason, intake, seed) as session:
+        with open_session(course, out, pool, limits, not reason, inputs, seed) as session:
             _run(session)
     except CourseError as error:
         raise CourseError(printable(str(error))) from None  # it may quote a student's names
 
 
 def _run(session: "Session") -> None:
-    from kernel_ladder.grading.classroom.wrap_up import WrapUp, as_lines
+    from kernel_ladder.grading.classroom.reports import Reports, as_lines
     from kernel_ladder.grading.outputs import GRADES, what_can_be_earned
 
-    for line in (*session.roll.remarks, what_can_be_earned(session.untouched_grade())):
+    for line in (*session.class_list.remarks, what_can_be_earned(session.untouched_grade())):
         _say(line, err=True)
     repriced = session.repriced()
     ungraded = _grade_with_progress(session)
     _say(f"Wrote {session.out / GRADES}: on the {session.rubric.device}, with seed {session.seed}.")
-    wrap_up = WrapUp(session, ungraded)
-    for line in wrap_up.write():
+    reports = Reports(session, ungraded)
+    for line in reports.write():
         _say(line)
     if repriced:
         _say(f"Points or adjustments have changed the grades of {few_of(repriced)}.", err=True)
-    for line in as_lines(wrap_up.lists):
+    for line in as_lines(reports.lists):
         _say(line, err=True)
     if ungraded:
         raise CourseError(f"The grader failed on {', '.join(ungraded)}. Run it again to retry.")
-    if wrap_up.undecided:
+    if reports.undecided:
         raise CourseError(
-            f"Still to settle, as named above: {wrap_up.undecided}. Mend the files, or give each "
+            f"Still to settle, as named above: {reports.undecided}. Mend the files, or give each "
             "student's `days_late`, `roster` or `score` in --adjustments, and run it again."
         )
 
@@ -181,7 +181,7 @@ def _grade_with_progress(session: "Session") -> list[str]:
         Progress(*Progress.get_default_columns(), MofNCompleteColumn()) as progress,
         contextlib.closing(session.grade()) as finished,
     ):
-        bar = progress.add_task("Grading", total=len(session.roll.hand_ins))
+        bar = progress.add_task("Grading", total=len(session.class_list.hand_ins))
         for name, outcome in finished:
             if isinstance(outcome, Exception):
                 ungraded.append(name)

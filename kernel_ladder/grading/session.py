@@ -16,7 +16,7 @@ import filelock
 
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading import outputs, private_tests
-from kernel_ladder.grading.classroom.roll import Intake, Roll
+from kernel_ladder.grading.classroom.class_list import ClassList, Inputs
 from kernel_ladder.grading.classroom.students import new_nickname
 from kernel_ladder.grading.course import Course
 from kernel_ladder.grading.outputs import FEEDBACK, GRADES, RESULTS, SEED, Grade
@@ -43,7 +43,7 @@ class Session:
     out: Path
     seed: int
     records: dict[str, Record]  # all that `out` holds
-    roll: Roll
+    class_list: ClassList
 
     def grade(self) -> Generator[tuple[str, Grade | Exception], None, None]:
         """Yields each submission as it is finished, or with the error that the grader met.
@@ -54,7 +54,7 @@ class Session:
         batches: dict[str, list[Task]] = {}
         waiting: dict[str, list[Record]] = {}
         starter, editable = self.course.starter, self.course.editable
-        for name, hand_in in self.roll.hand_ins.items():
+        for name, hand_in in self.class_list.hand_ins.items():
             try:
                 source = hand_in.path if hand_in.listing is None else hand_in.listing
                 record = self._record_of(name, read_submission(source, starter, editable))
@@ -111,7 +111,7 @@ class Session:
         if missing := [file for file in self.course.files if file in submission.missing]:
             notes = [*notes, f"Not handed in: {few_of(missing)}"]
         inputs = sorted(submission.files.items()), self.seed, self.sandbox.limits
-        hand_in, earlier = self.roll.hand_ins[name], self.records.get(name)
+        hand_in, earlier = self.class_list.hand_ins[name], self.records.get(name)
         return Record(
             submission=name,
             source=str(hand_in.path.resolve()),
@@ -147,7 +147,7 @@ class Session:
 
     def _scored(self, record: Record) -> Grade:
         scores = [self.rubric.score(e, record.results.get(e.name)) for e in self.course.exercises]
-        return self.roll.adjusted(_grade(record, scores, on_top=self.course.on_top))
+        return self.class_list.adjusted(_grade(record, scores, on_top=self.course.on_top))
 
     def _as_written(self, record: Record) -> Grade | None:
         """Another release's results cannot be scored by these tests, so its grade holds."""
@@ -159,7 +159,7 @@ class Session:
         except (AttributeError, FileNotFoundError, LookupError, TypeError, ValueError):
             return None
         grade = replace(_grade(record, scores, on_top), worded=worded)
-        return self.roll.adjusted(grade)
+        return self.class_list.adjusted(grade)
 
     def _publish(self, grade: Grade) -> Grade:
         texts = {FEEDBACK: outputs.feedback(grade), RESULTS: outputs.gradescope_results(grade)}
@@ -190,7 +190,7 @@ def open_session(
     pool: Pool,
     limits: Limits,
     isolated: bool,
-    intake: Intake | None = None,
+    given: Inputs | None = None,
     seed: int | None = None,
 ) -> Iterator[Session]:
     """Lays out the starter and surveys it. `grades.csv` is written however the block ends."""
@@ -203,15 +203,17 @@ def open_session(
             raise CourseError(f"Another `ladder grade` is writing to {out}.") from None
         records = read_records(out)
         _refuse_to_drop_grades(records.values(), course, out)
-        roll = Roll.of(intake or Intake(), course.editable, out, records, stack)
+        class_list = ClassList.of(given or Inputs(), course.editable, out, records, stack)
         shutil.rmtree(starter, ignore_errors=True)
         stack.callback(shutil.rmtree, starter, ignore_errors=True)
         course.lay_out(starter)
-        unseen = tuple(path.resolve() for path in (course.root, PACKAGE, out, *roll.intake.paths))
+        unseen = tuple(
+            path.resolve() for path in (course.root, PACKAGE, out, *class_list.inputs.paths)
+        )
         sandbox = Sandbox(starter, limits, unseen, isolated)
         seed = _settle_seed(out, seed)
         rubric = survey(course, sandbox, pool, seed)
-        session = Session(course, rubric, sandbox, pool, out, seed, records, roll)
+        session = Session(course, rubric, sandbox, pool, out, seed, records, class_list)
         stack.callback(session.write_grades)
         yield session
 

@@ -4,8 +4,8 @@ hand_ins     splits a download, or a folder of clones, into one hand-in for each
 canvas       Canvas's file names and gradebook; moodle is the same for Moodle
 gradebook    an exported table, and the column of it to fill in
 adjustments  late penalties, extensions and changes by hand
-roll         who is who: each hand-in's name here (names), its rows there (roster), its adjustments
+class_list   who is who: each hand-in's name here (names), its rows there (roster), its adjustments
 uploads      the filled gradebook and the feedback zip, as the platform takes them back
 overview     the class's scores, faults and speeds; similarity finds alike code; pages draws both
-wrap_up      writes all of these after a run, and lists who needs a look
+reports      writes all of these after a run, and lists who needs a look
 """

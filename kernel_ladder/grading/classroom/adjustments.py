@@ -35,7 +35,7 @@ class LateRule:
 
 
 @dataclass(frozen=True)
-class Terms:
+class Override:
     """What holds for one student."""
 
     days_late: float | None = None  # in place of what the platform says
@@ -51,40 +51,42 @@ class Terms:
 class Adjustments:
     path: Path | None = None
     late: LateRule = LateRule()
-    students: Mapping[str, Terms] = field(default_factory=dict)
+    students: Mapping[str, Override] = field(default_factory=dict)
     scale: bool = True  # to the gradebook's maximum
 
 
 def adjust(
-    earned: float, days_late: float | None, rule: LateRule, terms: Terms
+    earned: float, days_late: float | None, rule: LateRule, override: Override
 ) -> tuple[list[Adjustment], list[str]]:
     """The changes to `earned`, and any doubt. `days_late` is None for late by an unknown time."""
-    days_late = days_late if terms.days_late is None else terms.days_late
+    days_late = days_late if override.days_late is None else override.days_late
     changes, doubts = [], []
-    if terms.extension is True:
+    if override.extension is True:
         changes.append(Adjustment("Extension", 0))
-    elif terms.extension:
-        changes.append(Adjustment(f"Extension of {counted(terms.extension, 'day')}", 0))
+    elif override.extension:
+        changes.append(Adjustment(f"Extension of {counted(override.extension, 'day')}", 0))
 
-    if rule.costs_points and terms.extension is not True and terms.score is None:
+    if rule.costs_points and override.extension is not True and override.score is None:
         if days_late is not None:
-            overdue = days_late - terms.extension - rule.grace_minutes / 1440
+            overdue = days_late - override.extension - rule.grace_minutes / 1440
             if (days := math.ceil(round(overdue, 9))) > 0:
                 percent = rule.percent + rule.percent_per_day * days
                 changes.append(_penalty(f"Late by {counted(days, 'day')}", percent, earned))
-        elif rule.percent_per_day or rule.grace_minutes or terms.extension:
+        elif rule.percent_per_day or rule.grace_minutes or override.extension:
             doubts.append("It is late, and the penalty depends on days_late, which is not known.")
         else:
             changes.append(_penalty("Late", rule.percent, earned))
 
     so_far = earned + sum(change.points for change in changes)
-    reason = f" ({terms.reason})" if terms.reason else ""
-    if terms.score is not None:
-        changes.append(Adjustment(f"Score set to {terms.score:g}{reason}", terms.score - so_far))
-    elif terms.points:
-        changes.append(Adjustment(f"Adjustment{reason}", max(terms.points, -so_far)))
-    elif terms.reason:
-        changes.append(Adjustment(terms.reason, 0))
+    reason = f" ({override.reason})" if override.reason else ""
+    if override.score is not None:
+        changes.append(
+            Adjustment(f"Score set to {override.score:g}{reason}", override.score - so_far)
+        )
+    elif override.points:
+        changes.append(Adjustment(f"Adjustment{reason}", max(override.points, -so_far)))
+    elif override.reason:
+        changes.append(Adjustment(override.reason, 0))
     return changes, doubts
 
 
@@ -128,7 +130,7 @@ def read_adjustments(path: Path) -> Adjustments:
         where = f"{path}, under [students.{key}]"
         if not isinstance(table, dict):
             raise CourseError(f"{path}: write [students.{key}], then lines such as `points = 2`.")
-        students[key] = Terms(**_checked(table, _STUDENT, where))
+        students[key] = Override(**_checked(table, _STUDENT, where))
         if "score" in table and "points" in table:
             raise CourseError(f"{where}: give either score or points.")
     late = LateRule(**_checked(tables.get("late", {}), _LATE, f"{path}, under [late]"))

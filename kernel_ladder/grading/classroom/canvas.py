@@ -26,7 +26,7 @@ _ASSIGNMENT = re.compile(r"(.*) \((\d+)\)", re.DOTALL)
 _CELLS_THAT_STAY = {"EX": "excused", "N/A": "not assigned this, or graded anonymously"}
 
 
-def readings_of(path: PurePosixPath) -> list[Upload]:
+def parse_name(path: PurePosixPath) -> list[Upload]:
     """Several where numbers end the name or begin the file's, as in `team_1_52_907_add.cu`."""
     top, *inside = path.parts  # a folder, where someone has unpacked a student's zip
     splits = [("", _ANONYMOUS.fullmatch(top))]

@@ -31,7 +31,7 @@ class HandIn:
 
 
 @dataclass
-class Delivery:
+class Batch:
     hand_ins: list[HandIn] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # how each class was read
     unclaimed: list[str] = field(default_factory=list)  # files whose student is in doubt
@@ -42,19 +42,19 @@ def find_hand_ins(
     editable: Collection[str],
     known_ids: Collection[str],
     opened: contextlib.ExitStack,
-) -> Delivery:
+) -> Batch:
     """`known_ids` are Canvas's, of a roster or an earlier run. Downloads stay open in `opened`."""
-    delivery = Delivery()
+    batch = Batch()
     for path in paths:
         with contextlib.ExitStack() as its_zip:
             found = _split(path, editable, known_ids, len(paths) == 1, its_zip)
             if found:
                 opened.push(its_zip.pop_all())
-        found = found or Delivery([HandIn(path)])
-        delivery.hand_ins += found.hand_ins
-        delivery.remarks += found.remarks
-        delivery.unclaimed += found.unclaimed
-    return _without_replaced(delivery)
+        found = found or Batch([HandIn(path)])
+        batch.hand_ins += found.hand_ins
+        batch.remarks += found.remarks
+        batch.unclaimed += found.unclaimed
+    return _without_replaced(batch)
 
 
 def _split(
@@ -63,7 +63,7 @@ def _split(
     known_ids: Collection[str],
     is_alone: bool,
     opened: contextlib.ExitStack,
-) -> Delivery | None:
+) -> Batch | None:
     """None for one student's own folder or zip."""
     landmarks = [MANIFEST, *editable]  # of a copy of the course
     try:
@@ -78,9 +78,9 @@ def _split(
         _refuse_a_broken_download(path)
         return None  # reading it as a submission says what is wrong
     # One folder of an unpacked download.
-    if path.name and (own := moodle.readings_of(PurePosixPath(path.name))):
+    if path.name and (own := moodle.parse_name(PurePosixPath(path.name))):
         files = {own[0].file / file: entry for file, entry in listing.items()}
-        return Delivery([HandIn(path, files, own[0].student)])
+        return Batch([HandIn(path, files, own[0].student)])
     wrapper, listing = _unwrapped(listing)
     if any(PurePosixPath(file) in listing for file in landmarks):
         return None
@@ -103,23 +103,23 @@ def _unwrapped(listing: Listing) -> tuple[PurePosixPath, Listing]:
     wrapper = PurePosixPath()
     while len(tops := {file.parts[0] for file in listing}) == 1:
         top = PurePosixPath(tops.pop())
-        if top in listing or listings.leads_out(top) or moodle.readings_of(top):
+        if top in listing or listings.leads_out(top) or moodle.parse_name(top):
             break
         wrapper /= top
         listing = {file.relative_to(top): entry for file, entry in listing.items()}
     return wrapper, listing
 
 
-def _download(path: Path, listing: Listing, known_ids: Collection[str]) -> Delivery | None:
-    platform, readings = MOODLE, {file: moodle.readings_of(file) for file in listing}
-    if not any(readings.values()):
-        platform, readings = CANVAS, {file: canvas.readings_of(file) for file in listing}
-        if not _is_from_canvas(path, readings, known_ids):
+def _download(path: Path, listing: Listing, known_ids: Collection[str]) -> Batch | None:
+    platform, parses = MOODLE, {file: moodle.parse_name(file) for file in listing}
+    if not any(parses.values()):
+        platform, parses = CANVAS, {file: canvas.parse_name(file) for file in listing}
+        if not _is_from_canvas(path, parses, known_ids):
             return None
-    certain = {each[0].student.label for each in readings.values() if len(each) == 1}
-    delivery, strays = Delivery(), []
+    certain = {each[0].student.label for each in parses.values() if len(each) == 1}
+    batch, strays = Batch(), []
     uploads: dict[str, list[tuple[Upload, Entry]]] = {}
-    for file, each in readings.items():
+    for file, each in parses.items():
         likely = [u for u in each if u.student.label in certain] or [
             u for u in each if u.student.id in known_ids
         ]
@@ -129,24 +129,24 @@ def _download(path: Path, listing: Listing, known_ids: Collection[str]) -> Deliv
             uploads.setdefault(likely[0].student.id, []).append((likely[0], entry))
         elif each:
             ids = " or ".join(upload.student.id for upload in likely or each)
-            delivery.unclaimed.append(
+            batch.unclaimed.append(
                 f"{file} was not graded: its student's id could be {ids}. "
                 + ("Rename it." if known_ids else "Give --gradebook, or rename it.")
             )
         else:
             strays.append(file.parts[0])
-    delivery.hand_ins = [_hand_in(path, each) for each in uploads.values()]
-    delivery.remarks = [f"{path} is {platform}'s download of {counted(len(uploads), 'hand-in')}."]
+    batch.hand_ins = [_hand_in(path, each) for each in uploads.values()]
+    batch.remarks = [f"{path} is {platform}'s download of {counted(len(uploads), 'hand-in')}."]
     if strays:
-        delivery.remarks.append(f"These name no student: {few_of([*dict.fromkeys(strays)])}.")
-    return delivery
+        batch.remarks.append(f"These name no student: {few_of([*dict.fromkeys(strays)])}.")
+    return batch
 
 
 def _is_from_canvas(
-    path: Path, readings: Mapping[PurePosixPath, list[Upload]], known_ids: Collection[str]
+    path: Path, parses: Mapping[PurePosixPath, list[Upload]], known_ids: Collection[str]
 ) -> bool:
     """A student's own `week_3_1_add.cu` has the same form, so one id alone proves nothing."""
-    tops = {file.parts[0]: each for file, each in readings.items()}
+    tops = {file.parts[0]: each for file, each in parses.items()}
     named = [each for each in tops.values() if each]
     if not named or len(named) < len(tops) / 2:
         return False
@@ -166,7 +166,7 @@ def _hand_in(path: Path, uploads: list[tuple[Upload, Entry]]) -> HandIn:
 
 def _folders(
     path: Path, wrapper: PurePosixPath, listing: Listing, editable: Collection[str]
-) -> Delivery | None:
+) -> Batch | None:
     """A folder or a zip for each student, without git or a platform's names."""
     children: dict[str, Listing] = {}
     for file, entry in listing.items():
@@ -186,22 +186,22 @@ def _folders(
     return _one_each(path, parts)
 
 
-def _one_each(path: Path, hand_ins: list[HandIn]) -> Delivery:
+def _one_each(path: Path, hand_ins: list[HandIn]) -> Batch:
     remark = (
         f"{path} holds {len(hand_ins)} hand-ins, a folder or a zip each. "
         "If it is one student's, give --single."
     )
-    return Delivery(hand_ins, [remark])
+    return Batch(hand_ins, [remark])
 
 
-def _without_replaced(delivery: Delivery) -> Delivery:
+def _without_replaced(batch: Batch) -> Batch:
     """Of one student's hand-ins, the later upload counts, or else the later path."""
 
     def last_upload(hand_in: HandIn) -> int:
         return max((entry.upload for entry in (hand_in.listing or {}).values()), default=0)
 
     kept: dict[object, HandIn] = {}
-    for hand_in in delivery.hand_ins:
+    for hand_in in batch.hand_ins:
         key = hand_in.student.key if hand_in.student else hand_in.path
         if hand_in.student and (other := kept.get(key)):
             if "_assignsubmission_" in hand_in.path.name:  # its files beside its online text
@@ -210,9 +210,9 @@ def _without_replaced(delivery: Delivery) -> Delivery:
                 continue
             label = hand_in.student.label
             other, hand_in = sorted((other, hand_in), key=last_upload)
-            delivery.remarks.append(f"{label}: {hand_in.path} replaces {other.path}.")
+            batch.remarks.append(f"{label}: {hand_in.path} replaces {other.path}.")
         kept[key] = hand_in
-    return dataclasses.replace(delivery, hand_ins=list(kept.values()))
+    return dataclasses.replace(batch, hand_ins=list(kept.values()))
 
 
 def _read_from_a_download(path: Path, read: Callable[[int], bytes], most: int) -> bytes:
@@ -238,4 +238,4 @@ def _refuse_a_broken_download(path: Path) -> None:
 
 def _is_a_platforms_name(name: str) -> bool:
     file = PurePosixPath(name)
-    return bool(file.parts and (moodle.readings_of(file) or canvas.readings_of(file)))
+    return bool(file.parts and (moodle.parse_name(file) or canvas.parse_name(file)))

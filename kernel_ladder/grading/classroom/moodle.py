@@ -21,7 +21,7 @@ _ITEM = re.compile(r"(?:[^:]+: )?(.*) \(Real\)", re.DOTALL)
 _DAYS_IN = {"year": 365, "day": 1, "hour": 1 / 24, "min": 1 / 1440, "sec": 1 / 86400}
 
 
-def readings_of(path: PurePosixPath) -> list[Upload]:
+def parse_name(path: PurePosixPath) -> list[Upload]:
     top, *inside = path.parts
     if not (found := _PREFIX.fullmatch(top)):
         return []

@@ -23,7 +23,7 @@ _FAULTS = {
 
 
 @dataclass(frozen=True)
-class Spread:
+class Distribution:
     """How the class did on one exercise, or on all."""
 
     name: str
@@ -50,7 +50,7 @@ class Spread:
 
 
 @dataclass
-class Loss:
+class Failure:
     """A fault or a failed test, and who met it."""
 
     exercise: str
@@ -74,20 +74,20 @@ class Leaderboard:
     speeds: Sequence[Speed]
 
 
-def spreads(grades: Sequence[Grade]) -> Iterator[Spread]:
+def distributions(grades: Sequence[Grade]) -> Iterator[Distribution]:
     for scores in zip(*(grade.scores for grade in grades), strict=True):
         if graded := [score for score in scores if score.graded]:
             unwritten = sum(any(_NOT_WRITTEN in i.message for i in s.failures) for s in graded)
             maximum = max(score.maximum for score in graded)
-            yield Spread(graded[0].exercise, maximum, [s.earned for s in graded], unwritten)
+            yield Distribution(graded[0].exercise, maximum, [s.earned for s in graded], unwritten)
     maximum = max(grade.max_score for grade in grades)
-    yield Spread("Total, adjusted", maximum, [grade.score for grade in grades])
+    yield Distribution("Total, adjusted", maximum, [grade.score for grade in grades])
 
 
-def losses(grades: Sequence[Grade]) -> tuple[list[Loss], list[Loss]]:
+def commonest_failures(grades: Sequence[Grade]) -> tuple[list[Failure], list[Failure]]:
     """The faults and the failed tests, the commonest first. What is not written is neither."""
-    faults: dict[tuple[str, str], Loss] = {}
-    tests: dict[tuple[str, str], Loss] = {}
+    faults: dict[tuple[str, str], Failure] = {}
+    tests: dict[tuple[str, str], Failure] = {}
     for grade in grades:
         for score in grade.scores if not grade.worded else ():
             for item in score.failures:
@@ -95,9 +95,11 @@ def losses(grades: Sequence[Grade]) -> tuple[list[Loss], list[Loss]]:
                     continue
                 for tally, what in ((faults, fault_of(item)), (tests, item.name)):
                     key = score.exercise, what
-                    loss = tally.setdefault(key, Loss(*key, item.message))
-                    loss.students[grade.submission] = None
-    commonest = (sorted(t.values(), key=lambda loss: -len(loss.students)) for t in (faults, tests))
+                    failure = tally.setdefault(key, Failure(*key, item.message))
+                    failure.students[grade.submission] = None
+    commonest = (
+        sorted(t.values(), key=lambda failure: -len(failure.students)) for t in (faults, tests)
+    )
     return next(commonest), next(commonest)
 
 

@@ -44,12 +44,12 @@ def write_pages(
 ) -> bool:
     """`lists` are of people who need a look, by heading. Returns whether there is a leaderboard."""
     boards = list(overview.leaderboards(grades, records))
-    faults, tests = overview.losses(grades)
+    faults, tests = overview.commonest_failures(grades)
     page = _render(
         "class.html.j2",
         title=out.resolve().name,
         grades=grades,
-        spreads=list(overview.spreads(grades)),
+        distributions=list(overview.distributions(grades)),
         faults=faults,
         tests=tests,
         matches=matches,

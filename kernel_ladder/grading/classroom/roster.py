@@ -17,7 +17,7 @@ Index = dict[str, list[Row]]
 
 
 @dataclass(frozen=True)
-class Place:
+class RosterMatch:
     """A submission's rows: several for a group, and none if it is not on the roster or in doubt."""
 
     rows: Sequence[Row] = ()
@@ -55,9 +55,9 @@ def folded(name: object) -> str:
     return unicodedata.normalize("NFC", str(name)).strip().casefold()
 
 
-def find_places(
+def match_roster(
     gradebook: Gradebook, students: Mapping[str, Student | None], given: Mapping[str, list[Row]]
-) -> dict[str, Place]:
+) -> dict[str, RosterMatch]:
     """`given` are the rows that the instructor has named for some submissions."""
     from_platform = {name: each for name, each in students.items() if each and name not in given}
     if other := next((s for s in from_platform.values() if s.platform != gradebook.platform), None):
@@ -65,17 +65,17 @@ def find_places(
             f"{gradebook.table.path} is from {gradebook.platform}, and {other.label} from "
             f"{other.platform}. Their ids have nothing in common."
         )
-    places = _by_folder_name(gradebook, [name for name, each in students.items() if not each])
+    matches = _by_folder_name(gradebook, [name for name, each in students.items() if not each])
     if gradebook.platform == CANVAS:
-        places |= _in_canvas(gradebook, from_platform)
+        matches |= _in_canvas(gradebook, from_platform)
     elif gradebook.roster[0].id:
-        places |= _in_worksheet(gradebook, from_platform)
+        matches |= _in_worksheet(gradebook, from_platform)
     else:
-        places |= _by_full_name(gradebook, from_platform)
-    return _without_shared_rows(places | {name: Place(rows) for name, rows in given.items()})
+        matches |= _by_full_name(gradebook, from_platform)
+    return _without_shared_rows(matches | {name: RosterMatch(rows) for name, rows in given.items()})
 
 
-def _in_canvas(gradebook: Gradebook, students: Mapping[str, Student]) -> dict[str, Place]:
+def _in_canvas(gradebook: Gradebook, students: Mapping[str, Student]) -> dict[str, RosterMatch]:
     if any(student.id.startswith(canvas.ANONYMOUS) for student in students.values()):
         raise CourseError(
             "These hand-ins are anonymous, and Canvas imports no grades until it has lifted that. "
@@ -83,10 +83,10 @@ def _in_canvas(gradebook: Gradebook, students: Mapping[str, Student]) -> dict[st
             "and grade a new download into a new folder."
         )
     ids = _index((row, [row.id]) for row in gradebook.roster)
-    return {name: Place(ids.get(student.id, [])) for name, student in students.items()}
+    return {name: RosterMatch(ids.get(student.id, [])) for name, student in students.items()}
 
 
-def _in_worksheet(gradebook: Gradebook, students: Mapping[str, Student]) -> dict[str, Place]:
+def _in_worksheet(gradebook: Gradebook, students: Mapping[str, Student]) -> dict[str, RosterMatch]:
     ids = _index((row, [row.id]) for row in gradebook.roster)
     groups = _index((row, map(spelled_as_a_file, row.groups)) for row in gradebook.roster)
 
@@ -97,11 +97,13 @@ def _in_worksheet(gradebook: Gradebook, students: Mapping[str, Student]) -> dict
 
     # A group's id may equal some participant's, so among groups no id is of any use.
     if any(map(is_a_group, students.values())):
-        return {n: Place(groups.get(spelled_as_a_file(s.name), [])) for n, s in students.items()}
-    return {name: Place(ids.get(student.id, [])) for name, student in students.items()}
+        return {
+            n: RosterMatch(groups.get(spelled_as_a_file(s.name), [])) for n, s in students.items()
+        }
+    return {name: RosterMatch(ids.get(student.id, [])) for name, student in students.items()}
 
 
-def _by_full_name(gradebook: Gradebook, students: Mapping[str, Student]) -> dict[str, Place]:
+def _by_full_name(gradebook: Gradebook, students: Mapping[str, Student]) -> dict[str, RosterMatch]:
     def words(name: str) -> str:  # a site may put the last name first
         return " ".join(sorted(spelled_as_a_file(name.replace(",", " ")).split()))
 
@@ -109,7 +111,7 @@ def _by_full_name(gradebook: Gradebook, students: Mapping[str, Student]) -> dict
     return {name: _only(names.get(words(student.name), [])) for name, student in students.items()}
 
 
-def _by_folder_name(gradebook: Gradebook, names: Sequence[str]) -> dict[str, Place]:
+def _by_folder_name(gradebook: Gradebook, names: Sequence[str]) -> dict[str, RosterMatch]:
     """GitHub Classroom begins each clone's name with the assignment's, as in `week-3-alee`."""
     aliases = by_alias(gradebook)
     shared = os.path.commonprefix(names) if len(names) > 1 else ""  # noqa: RUF071
@@ -120,19 +122,21 @@ def _by_folder_name(gradebook: Gradebook, names: Sequence[str]) -> dict[str, Pla
     }
 
 
-def _only(rows: Sequence[Row]) -> Place:
+def _only(rows: Sequence[Row]) -> RosterMatch:
     if len(rows) > 1:
-        return Place((), f"It could be the work of {few_of([str(row) for row in rows])}.", rows)
-    return Place(rows)
+        return RosterMatch(
+            (), f"It could be the work of {few_of([str(row) for row in rows])}.", rows
+        )
+    return RosterMatch(rows)
 
 
-def _without_shared_rows(places: dict[str, Place]) -> dict[str, Place]:
+def _without_shared_rows(matches: dict[str, RosterMatch]) -> dict[str, RosterMatch]:
     claims: dict[Row, list[str]] = {}
-    for name, place in places.items():
-        for row in place.rows:
+    for name, match in matches.items():
+        for row in match.rows:
             claims.setdefault(row, []).append(name)
-    return places | {
-        name: Place((), f"{few_of(names)} all lead to the row of {row}.", places[name].rows)
+    return matches | {
+        name: RosterMatch((), f"{few_of(names)} all lead to the row of {row}.", matches[name].rows)
         for row, names in claims.items()
         if len(names) > 1
         for name in names

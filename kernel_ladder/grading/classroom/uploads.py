@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernel_ladder.grading.classroom import canvas
+from kernel_ladder.grading.classroom.class_list import ClassList
 from kernel_ladder.grading.classroom.gradebook import Gradebook, Row, number_in
-from kernel_ladder.grading.classroom.roll import Roll
 from kernel_ladder.grading.outputs import Grade, feedback
 from utils.files import replacing, write_atomically
 from utils.testing.scores import points_text
@@ -18,7 +18,7 @@ DRAFTS = "Graded, though only a draft"
 
 
 @dataclass
-class Filling:
+class FillSummary:
     scale: str
     filled: int = 0
     lists: dict[str, list[str]] = field(default_factory=dict)  # of people, by what befell them
@@ -28,63 +28,69 @@ class Filling:
 
 
 def write_gradebook(
-    path: Path, gradebook: Gradebook, roll: Roll, grades: Sequence[Grade], max_score: float
-) -> Filling:
+    path: Path,
+    gradebook: Gradebook,
+    class_list: ClassList,
+    grades: Sequence[Grade],
+    max_score: float,
+) -> FillSummary:
     """A cell is filled in only where both the row and the grade are certain."""
-    filling = Filling(f"out of {points_text(max_score)}")
+    summary = FillSummary(f"out of {points_text(max_score)}")
     by_name = {grade.submission: grade for grade in grades}
     scores: dict[Row, tuple[float, float]] = {}
-    for name, place in roll.places.items():
+    for name, match in class_list.matches.items():
         grade = by_name.get(name)
-        doubts = [place.doubt] if place.doubt else grade.doubts if grade else ["It has no grade."]
-        if not place.rows and not place.doubt:
-            filling.name(UNKNOWN, name)
+        doubts = [match.doubt] if match.doubt else grade.doubts if grade else ["It has no grade."]
+        if not match.rows and not match.doubt:
+            summary.name(UNKNOWN, name)
         elif doubts:
-            filling.name(UNDECIDED, f"{name}: {' '.join(doubts)}")
+            summary.name(UNDECIDED, f"{name}: {' '.join(doubts)}")
         elif grade:
-            scores |= dict.fromkeys(place.rows, (grade.score, grade.max_score))
-    for row, terms in roll.terms_of_absent.items():
-        if terms.score is not None or terms.points:
-            scores[row] = (terms.score or max(terms.points, 0), max_score)
+            scores |= dict.fromkeys(match.rows, (grade.score, grade.max_score))
+    for row, override in class_list.overrides_of_absent.items():
+        if override.score is not None or override.points:
+            scores[row] = (override.score or max(override.points, 0), max_score)
 
-    claimed = {row for place in roll.places.values() for row in (*place.rows, *place.rows_in_doubt)}
-    maximum = gradebook.maximum if roll.intake.adjustments.scale else None
+    claimed = {
+        row for match in class_list.matches.values() for row in (*match.rows, *match.rows_in_doubt)
+    }
+    maximum = gradebook.maximum if class_list.inputs.adjustments.scale else None
     cells = {}
     for row in gradebook.roster:
         if row not in scores:
             if row not in claimed and not row.is_test_student:
-                filling.name(ABSENT, f"{row}: {row.stays}" if row.stays else row)
+                summary.name(ABSENT, f"{row}: {row.stays}" if row.stays else row)
         elif row.stays:
-            filling.name(KEPT, f"{row}: {row.stays}")
+            summary.name(KEPT, f"{row}: {row.stays}")
         else:
             score, out_of = scores[row]
             scaled = score * maximum / out_of if maximum and out_of else score
-            cells[row.line] = _cell(gradebook, row, round(scaled, 2), filling)
+            cells[row.line] = _cell(gradebook, row, round(scaled, 2), summary)
     if maximum and max_score and maximum != max_score:
-        filling.scale = f"scaled from {points_text(max_score)} to {points_text(maximum)} points"
-    filling.filled = len(cells)
+        summary.scale = f"scaled from {points_text(max_score)} to {points_text(maximum)} points"
+    summary.filled = len(cells)
     write_atomically(path, gradebook.filled(cells))
-    return filling
+    return summary
 
 
-def _cell(gradebook: Gradebook, row: Row, score: float, filling: Filling) -> float:
+def _cell(gradebook: Gradebook, row: Row, score: float, summary: FillSummary) -> float:
     maximum = gradebook.maximum
     if maximum is not None and score > maximum and not gradebook.takes_more_than_maximum:
-        filling.name(CAPPED, f"{row}: {points_text(score)}")  # Moodle would skip it unannounced
+        summary.name(CAPPED, f"{row}: {points_text(score)}")  # Moodle would skip it unannounced
         score = maximum
     if (old := gradebook.cell(row)) not in ("", "-") and number_in(old) != score:
-        filling.name(REPLACED, f"{row}: {old}, now {points_text(score)}")
+        summary.name(REPLACED, f"{row}: {old}, now {points_text(score)}")
     if row.is_draft:
-        filling.name(DRAFTS, row)
+        summary.name(DRAFTS, row)
     return score
 
 
-def write_feedback_zip(path: Path, roll: Roll, grades: Collection[Grade]) -> list[str]:
+def write_feedback_zip(path: Path, class_list: ClassList, grades: Collection[Grade]) -> list[str]:
     """Returns those whom the platform takes no feedback for. One in doubt gets none yet."""
     unreachable = []
     with replacing(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
         for grade in grades:
-            student = roll.students.get(grade.submission)
+            student = class_list.students.get(grade.submission)
             if not (student and student.feedback_entry):
                 unreachable.append(grade.submission)
             elif not grade.doubts:

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from kernel_ladder.grading.classroom.adjustments import Adjustments, read_adjustments
-from kernel_ladder.grading.classroom.roll import Intake, Roll
+from kernel_ladder.grading.classroom.class_list import ClassList, Inputs
 from kernel_ladder.grading.classroom.roster import read_gradebook
 from kernel_ladder.grading.classroom.uploads import write_feedback_zip, write_gradebook
 from kernel_ladder.grading.outputs import Grade
@@ -32,23 +32,25 @@ def week(tmp_path):
             changes = read_adjustments(tmp_path / "changes.toml")
         grades = {}
         with contextlib.ExitStack() as opened:
-            roll = Roll.of(Intake(paths, single, book, changes), STARTER, Path("out"), {}, opened)
-            for name, each in roll.hand_ins.items():
+            class_list = ClassList.of(
+                Inputs(paths, single, book, changes), STARTER, Path("out"), {}, opened
+            )
+            for name, each in class_list.hand_ins.items():
                 found = read_submission(each.listing or each.path, STARTER, STARTER)
                 score = Score("add", (Item("test", 5, float(found.files.get("phase/add.cu", 0))),))
                 notes = [*found.notes, found.refusal]
-                grades[name] = roll.adjusted(
+                grades[name] = class_list.adjusted(
                     Grade(name, [score], notes, 7, "", doubts=found.doubts)
                 )
-        done = SimpleNamespace(roll=roll, grades=grades, zip=tmp_path / "feedback.zip")
+        done = SimpleNamespace(class_list=class_list, grades=grades, zip=tmp_path / "feedback.zip")
         done.scores = {name: grade.score for name, grade in grades.items()}
-        done.no_feedback = write_feedback_zip(done.zip, roll, grades.values())
+        done.no_feedback = write_feedback_zip(done.zip, class_list, grades.values())
         if book:
             done.file = tmp_path / "filled.csv"
-            done.filling = write_gradebook(done.file, book, roll, list(grades.values()), 5)
+            done.summary = write_gradebook(done.file, book, class_list, list(grades.values()), 5)
             done.cells = cells_of(done.file, book.separator)
             done.column = [row[book.column] for row in done.cells[1:]]
-            done.lists = done.filling.lists
+            done.lists = done.summary.lists
         return done
 
     return run

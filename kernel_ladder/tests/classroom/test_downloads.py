@@ -31,8 +31,10 @@ def test_canvas_has_a_row_for_each_id(week, tmp_path, name, wrapper):
     files = {wrapper + file: content for file, content in (CANVAS | {"notes.md": ""}).items()}
     done = week(write(tmp_path / name, files | {"__MACOSX/._x": ""}))
     assert done.scores == CANVAS_SCORES | {"linkonly_57": 0}
-    assert [name for name, each in done.roll.students.items() if each.late] == ["müllerzoë_54"]
-    assert "These name no student: notes.md." in done.roll.remarks
+    assert [name for name, each in done.class_list.students.items() if each.late] == [
+        "müllerzoë_54"
+    ]
+    assert "These name no student: notes.md." in done.class_list.remarks
 
 
 def test_a_download_inside_another_zip(week, tmp_path):
@@ -71,7 +73,7 @@ def test_a_name_that_reads_two_ways_is_settled_by_the_roster_or_named(week, tmp_
     path = write(tmp_path / "class.zip", files)
     done = week(path)
     assert done.scores == {"team_2_1002": 2, "lee_1003": 3}
-    assert ["id could be 1 or 1001" in line for line in done.roll.unclaimed] == [True]
+    assert ["id could be 1 or 1001" in line for line in done.class_list.unclaimed] == [True]
     roster = canvas_gradebook([Person(number, {}) for number in (1, 2, 3)])
     assert week(path, gradebook=roster, column="412").column[2:5] == ["1", "2", "3"]
 
@@ -80,7 +82,7 @@ def test_of_two_downloads_the_later_upload_counts(week, tmp_path):
     newer = write(tmp_path / "submissions (1).zip", {"leeann_LATE_52_999_add-2.cu": "5"})
     done = week(newer, write(tmp_path / "submissions.zip", CANVAS))
     assert done.scores["leeann_52"] == 5
-    assert any(line.startswith(f"leeann_52: {newer} replaces") for line in done.roll.remarks)
+    assert any(line.startswith(f"leeann_52: {newer} replaces") for line in done.class_list.remarks)
 
 
 @pytest.mark.parametrize("joint", ["/", "_/", "_", "/week 2/phase/"])

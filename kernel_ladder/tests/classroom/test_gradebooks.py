@@ -69,7 +69,7 @@ def test_saved_again_by_a_spreadsheet(fill, layout, how):
     expected = ["6,25", "12,5", ""] if has_commas else ["6.25", "12.5", ""]
     assert [grades[person.id] for person in PEOPLE] == expected
     assert done.cells[0] == export(layout)[0]
-    assert done.filling.scale == "scaled from 5 to 12.5 points"
+    assert done.summary.scale == "scaled from 5 to 12.5 points"
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def translated(rows):
 def test_a_worksheet_in_another_language(fill):
     done = fill("moodle flat", translated(export("moodle")), adjustments="late.percent = 10")
     assert done.column == ["2.5", "5", ""]
-    assert len(done.roll.unknown_lateness()) == 3
+    assert len(done.class_list.unknown_lateness()) == 3
 
 
 def test_a_worksheets_header_in_any_case_tells_who_was_late(fill):

@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 
 from kernel_ladder.errors import CourseError
+from kernel_ladder.grading.classroom.class_list import Inputs
 from kernel_ladder.grading.classroom.overview import fault_of
-from kernel_ladder.grading.classroom.roll import Intake
+from kernel_ladder.grading.classroom.reports import NO_ANSWER, UNANSWERED, Reports, as_lines
 from kernel_ladder.grading.classroom.roster import read_gradebook
-from kernel_ladder.grading.classroom.wrap_up import NO_ANSWER, UNANSWERED, WrapUp, as_lines
 from kernel_ladder.grading.course import Course
 from kernel_ladder.grading.session import open_session
 from kernel_ladder.grading.tasks import Limits, Result
@@ -72,11 +72,11 @@ def run(tmp_path, course, monkeypatch):
         people = [Person(number, {"": ""}) for number in range(1, 5)]
         write(tmp_path, {"worksheet.csv": as_csv(moodle_worksheet(people, "17"))})
         gradebook = read_gradebook(tmp_path / "worksheet.csv", None)
-        intake, workers = Intake([write(tmp_path / "a.zip", files)], False, gradebook), Workers()
-        with open_session(course, tmp_path / "out", workers, Limits(), False, intake) as session:
+        inputs, workers = Inputs([write(tmp_path / "a.zip", files)], False, gradebook), Workers()
+        with open_session(course, tmp_path / "out", workers, Limits(), False, inputs) as session:
             failed = [name for name, each in session.grade() if isinstance(each, Exception)]
-            wrap_up = WrapUp(session, failed)
-            said = "\n".join([*wrap_up.write(), *as_lines(wrap_up.lists)])
+            reports = Reports(session, failed)
+            said = "\n".join([*reports.write(), *as_lines(reports.lists)])
         return workers.runs, said, [row[4] for row in cells_of(tmp_path / "out/gradebook.csv")[1:]]
 
     return run

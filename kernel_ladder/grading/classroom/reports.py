@@ -24,22 +24,22 @@ NOT_DATED = "Taken as on time, since nothing tells when they handed in. Give day
 NO_WAY_BACK = f"Not in {outputs.FEEDBACK_ZIP}, since the platform has no place for it"
 
 
-class WrapUp:
+class Reports:
     def __init__(self, session: Session, failed: Sequence[str]) -> None:
         """`failed` are those whom the grader failed on. Any grade of theirs is out of date."""
-        self._session, self._out, self._roll = session, session.out, session.roll
+        self._session, self._out, self._class_list = session, session.out, session.class_list
         self._grades = session.grades()
         self._final = [grade for grade in self._grades if grade.submission not in failed]
         graded = {grade.submission for grade in self._grades}
         self._lists: dict[str, list[str]] = {
-            UNCLAIMED: list(self._roll.unclaimed),
+            UNCLAIMED: list(self._class_list.unclaimed),
             uploads.UNDECIDED: _doubts(self._grades),
             NO_ANSWER: self._without_an_answer(),
             UNANSWERED: self._unanswered_exercises(),
             LEFT_OUT: sorted(session.records.keys() - graded),
             OF_ANOTHER_RELEASE: [grade.submission for grade in self._grades if grade.worded],
-            EARLIER: self._roll.not_in_this_download(),
-            NOT_DATED: self._roll.unknown_lateness(),
+            EARLIER: self._class_list.not_in_this_download(),
+            NOT_DATED: self._class_list.unknown_lateness(),
         }
 
     @property
@@ -50,8 +50,8 @@ class WrapUp:
     @property
     def undecided(self) -> int:
         """How many grades are missing from the grades or from the gradebook."""
-        withheld = self._lists[uploads.UNDECIDED] if self._roll.intake.gradebook else ()
-        return len(self._roll.unclaimed) + len(withheld)
+        withheld = self._lists[uploads.UNDECIDED] if self._class_list.inputs.gradebook else ()
+        return len(self._class_list.unclaimed) + len(withheld)
 
     def write(self) -> Iterator[str]:
         """Yields a line for each file. The gradebook comes first, since it matters most."""
@@ -81,21 +81,25 @@ class WrapUp:
 
     def _gradebook(self) -> Iterator[str]:
         path = self._out / outputs.GRADEBOOK
-        if gradebook := self._roll.intake.gradebook:
+        if gradebook := self._class_list.inputs.gradebook:
             max_score = self._session.untouched_grade().max_score
-            filling = uploads.write_gradebook(path, gradebook, self._roll, self._final, max_score)
-            self._lists |= {uploads.UNDECIDED: [], **filling.lists}
+            summary = uploads.write_gradebook(
+                path, gradebook, self._class_list, self._final, max_score
+            )
+            self._lists |= {uploads.UNDECIDED: [], **summary.lists}
             yield (
                 f"Wrote {path}, to import into {gradebook.platform}: "
-                f"{counted(filling.filled, 'grade')} under {gradebook.title!r}, {filling.scale}."
+                f"{counted(summary.filled, 'grade')} under {gradebook.title!r}, {summary.scale}."
             )
         elif path.exists():
             yield f"{path} is from an earlier run. Give --gradebook to bring it up to date."
 
     def _feedback(self) -> Iterator[str]:
-        if student := next(filter(None, self._roll.students.values()), None):
+        if student := next(filter(None, self._class_list.students.values()), None):
             path = self._out / outputs.FEEDBACK_ZIP
-            self._lists[NO_WAY_BACK] = uploads.write_feedback_zip(path, self._roll, self._final)
+            self._lists[NO_WAY_BACK] = uploads.write_feedback_zip(
+                path, self._class_list, self._final
+            )
             yield f"Wrote {path}, to upload to {student.platform}."
 
     def _pages(self) -> Iterator[str]:

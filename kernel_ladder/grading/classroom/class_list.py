@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernel_ladder.errors import CourseError
-from kernel_ladder.grading.classroom.adjustments import Adjustments, Terms, adjust
+from kernel_ladder.grading.classroom.adjustments import Adjustments, Override, adjust
 from kernel_ladder.grading.classroom.gradebook import Gradebook, Row
-from kernel_ladder.grading.classroom.hand_ins import Delivery, HandIn, find_hand_ins
+from kernel_ladder.grading.classroom.hand_ins import Batch, HandIn, find_hand_ins
 from kernel_ladder.grading.classroom.names import name_hand_ins
-from kernel_ladder.grading.classroom.roster import Place, by_alias, find_places, folded
+from kernel_ladder.grading.classroom.roster import RosterMatch, by_alias, folded, match_roster
 from kernel_ladder.grading.classroom.students import CANVAS, Student
 from kernel_ladder.grading.outputs import RESERVED_NAMES, Grade
 from kernel_ladder.grading.records import Record
@@ -23,7 +23,7 @@ from kernel_ladder.starter.declarations import suggestion
 
 
 @dataclass(frozen=True)
-class Intake:
+class Inputs:
     """What the instructor has given."""
 
     paths: Sequence[Path] = ()
@@ -33,46 +33,48 @@ class Intake:
 
 
 @dataclass(frozen=True)
-class Roll:
-    intake: Intake
+class ClassList:
+    inputs: Inputs
     hand_ins: Mapping[str, HandIn]  # of this run
     students: Mapping[str, Student | None]  # of this run and the earlier ones
-    places: Mapping[str, Place]  # empty without a gradebook
-    terms: Mapping[str, Terms]
-    terms_of_absent: Mapping[Row, Terms]
+    matches: Mapping[str, RosterMatch]  # empty without a gradebook
+    overrides: Mapping[str, Override]
+    overrides_of_absent: Mapping[Row, Override]
     remarks: Sequence[str]
     unclaimed: Sequence[str]
 
     @staticmethod
     def of(
-        intake: Intake,
+        inputs: Inputs,
         editable: Collection[str],
         out: Path,
         records: Mapping[str, Record],
         opened: contextlib.ExitStack,
-    ) -> "Roll":
+    ) -> "ClassList":
         students = {name: record.student for name, record in records.items()}
         known_ids = {each.id for each in students.values() if each and each.platform == CANVAS}
-        if intake.gradebook and intake.gradebook.platform == CANVAS:
-            known_ids |= {row.id for row in intake.gradebook.roster}
-        if intake.single:
-            delivery = Delivery([HandIn(path) for path in intake.paths])
+        if inputs.gradebook and inputs.gradebook.platform == CANVAS:
+            known_ids |= {row.id for row in inputs.gradebook.roster}
+        if inputs.single:
+            batch = Batch([HandIn(path) for path in inputs.paths])
         else:
-            delivery = find_hand_ins(intake.paths, editable, known_ids, opened)
+            batch = find_hand_ins(inputs.paths, editable, known_ids, opened)
         # The grades may lie among a folder's clones.
-        others = [each for each in delivery.hand_ins if each.path.resolve() != out.resolve()]
+        others = [each for each in batch.hand_ins if each.path.resolve() != out.resolve()]
         hand_ins = name_hand_ins(others, records, RESERVED_NAMES)
         students |= {name: hand_in.student for name, hand_in in hand_ins.items()}
-        places, terms, absent = _settle(intake, students)
-        return Roll(
-            intake, hand_ins, students, places, terms, absent, delivery.remarks, delivery.unclaimed
+        matches, overrides, absent = _settle(inputs, students)
+        return ClassList(
+            inputs, hand_ins, students, matches, overrides, absent, batch.remarks, batch.unclaimed
         )
 
     def days_late(self, name: str) -> float | None:
         """By the platform. None if it says late, but not by how much."""
         if (student := self.students.get(name)) and student.late:
             return None
-        return min((row.days_late or 0 for row in self.places.get(name, Place()).rows), default=0)
+        return min(
+            (row.days_late or 0 for row in self.matches.get(name, RosterMatch()).rows), default=0
+        )
 
     def not_in_this_download(self) -> list[str]:
         if not any(hand_in.student for hand_in in self.hand_ins.values()):
@@ -84,32 +86,32 @@ class Roll:
         return [
             name
             for name, student in self.students.items()
-            if self.intake.adjustments.late.costs_points
+            if self.inputs.adjustments.late.costs_points
             and not (student and student.platform == CANVAS)
-            and all(row.days_late is None for row in self.places.get(name, Place()).rows)
-            and self.terms.get(name, Terms()).days_late is None
+            and all(row.days_late is None for row in self.matches.get(name, RosterMatch()).rows)
+            and self.overrides.get(name, Override()).days_late is None
         ]
 
     def adjusted(self, grade: Grade) -> Grade:
         name = grade.submission
-        terms = self.terms.get(name, Terms())
-        rule = self.intake.adjustments.late
-        changes, doubts = adjust(grade.earned, self.days_late(name), rule, terms)
-        is_decided = terms.score is not None
+        override = self.overrides.get(name, Override())
+        rule = self.inputs.adjustments.late
+        changes, doubts = adjust(grade.earned, self.days_late(name), rule, override)
+        is_decided = override.score is not None
         return dataclasses.replace(
             grade,
             adjustments=changes,
             notes=[*grade.notes, *(grade.doubts if is_decided else ())],
             doubts=[] if is_decided else [*grade.doubts, *doubts],
-            nickname=grade.nickname and (terms.nickname or grade.nickname),
+            nickname=grade.nickname and (override.nickname or grade.nickname),
         )
 
 
 def _settle(
-    intake: Intake, students: Mapping[str, Student | None]
-) -> tuple[dict[str, Place], dict[str, Terms], dict[Row, Terms]]:
+    inputs: Inputs, students: Mapping[str, Student | None]
+) -> tuple[dict[str, RosterMatch], dict[str, Override], dict[Row, Override]]:
     """A heading of the adjustments names a submission, or else a row of the gradebook."""
-    gradebook, adjustments = intake.gradebook, intake.adjustments
+    gradebook, adjustments = inputs.gradebook, inputs.adjustments
     names: dict[str, list[str]] = {}
     for name, student in students.items():
         for alias in {*map(folded, (name, student.id, student.name) if student else (name,))}:
@@ -124,13 +126,13 @@ def _settle(
             raise CourseError(f"{adjustments.path}: {str(alias)!r} {what}.{hint}")
         return found[0]
 
-    terms: dict[str, Terms] = {}
-    absent: dict[Row, Terms] = {}
+    overrides: dict[str, Override] = {}
+    absent: dict[Row, Override] = {}
 
     def give(name: str, key: str) -> None:
-        if name in terms:
+        if name in overrides:
             raise CourseError(f"{adjustments.path} has two headings for {name}. Merge them.")
-        terms[name] = adjustments.students[key]
+        overrides[name] = adjustments.students[key]
 
     for key in adjustments.students:
         if len(found := names.get(folded(key), [])) > 1:
@@ -139,21 +141,21 @@ def _settle(
             give(found[0], key)
     given = {
         name: [*dict.fromkeys(map(row_named, each.roster))]
-        for name, each in terms.items()
+        for name, each in overrides.items()
         if gradebook and each.roster is not None
     }
-    places = find_places(gradebook, students, given) if gradebook else {}
-    owners = {row: name for name, place in places.items() for row in place.rows}
+    matches = match_roster(gradebook, students, given) if gradebook else {}
+    owners = {row: name for name, match in matches.items() for row in match.rows}
     for key in (key for key in adjustments.students if folded(key) not in names):
         if (owner := owners.get(row := row_named(key))) is None:
             absent[row] = adjustments.students[key]
-        elif len(places[owner].rows) > 1 or adjustments.students[key].roster is not None:
+        elif len(matches[owner].rows) > 1 or adjustments.students[key].roster is not None:
             raise CourseError(f"{adjustments.path}: write {owner!r} in place of {key!r}.")
         else:
             give(owner, key)
-    if gradebook and not any(place.rows or place.doubt for place in places.values()):
+    if gradebook and not any(match.rows or match.doubt for match in matches.values()):
         raise CourseError(
             f"None of {few_of(list(students))} is in {gradebook.table.path}. Is it this "
             "assignment's? `roster` in the adjustments gives a submission its rows."
         )
-    return places, terms, absent
+    return matches, overrides, absent
