@@ -26,8 +26,8 @@ from utils.testing.scores import Score, parse_cases, points_text, tally
 # `python -m pytest`, but quiet about a Ctrl-C that comes before pytest is ready for one.
 _PYTEST = """
 try:
-    import pytest
-    raise SystemExit(pytest.console_main())
+    import runpy
+    runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 except KeyboardInterrupt:
     raise SystemExit(130)
 """

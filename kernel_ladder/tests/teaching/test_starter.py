@@ -161,6 +161,7 @@ def test_a_syntax_error_is_shown_and_blocks_no_other_lesson(tmp_path, ladder):
     for file in ("phase1_baseline/counting.py", "final/transformer/layers.py"):
         (tmp_path / file).write_text("def mine(:\n")
     output = ladder("check", "count_costs", cwd=tmp_path, expect=1)
+    assert "deprecated" not in output
     assert 'File "phase1_baseline/counting.py", line 1' in output
     assert "not written yet" in ladder("check", "snn_readout", cwd=tmp_path, expect=1)
 
