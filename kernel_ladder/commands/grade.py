@@ -119,10 +119,10 @@ def _run(session: "Session") -> None:
 
     for line in (*session.class_list.remarks, what_can_be_earned(session.untouched_grade())):
         _say(line, err=True)
-    repriced = session.repriced()
+    repriced, before = session.repriced(), dict(session.records)
     ungraded = _grade_with_progress(session)
     _say(f"Wrote {session.out / GRADES}: on the {session.rubric.device}, with seed {session.seed}.")
-    reports = Reports(session, ungraded)
+    reports = Reports(session, ungraded, before)
     for line in reports.write():
         _say(line)
     if repriced:

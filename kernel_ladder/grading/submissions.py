@@ -241,7 +241,7 @@ def _take(
         return
     submission.files[target] = texts[chosen]
     graded = f"{chosen.file} was graded{f' as {target}' if is_renamed else ''}"
-    if is_tied:
+    if is_tied or any(each.age < chosen.age for each in rivals):  # a later upload, named freely
         submission.doubts.append(f"{graded}, but it could as well be {few_of(names)}.")
     elif rivals or is_renamed:
         submission.notes.append(f"{graded}, and not {few_of(names)}." if rivals else f"{graded}.")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from kernel_ladder.grading import outputs
 from kernel_ladder.grading.classroom import pages, uploads
 from kernel_ladder.grading.outputs import Grade
+from kernel_ladder.grading.records import Record
 from kernel_ladder.grading.session import Session
 from kernel_ladder.grading.text import counted, few_of
 from kernel_ladder.starter.exercises import is_starter
@@ -14,6 +15,7 @@ MOST_NAMED = 10  # on the terminal; the page names everyone
 UNCLAIMED = "Files of an unknown student"
 NO_ANSWER = "Given 0, since no answer was found in what they handed in"
 UNANSWERED = "Counted, though nobody has answered them. If they were not due, grade with --only"
+RESUBMITTED = "Other files than were graded before. If those were the newer, grade them again"
 LEFT_OUT = (
     "Left out, since graded with other tests or on another device. Grade them again, or go back "
     "to the earlier options"
@@ -25,8 +27,13 @@ NO_WAY_BACK = f"Not in {outputs.FEEDBACK_ZIP}, since the platform has no place f
 
 
 class Reports:
-    def __init__(self, session: Session, failed: Sequence[str]) -> None:
-        """`failed` are those whom the grader failed on. Any grade of theirs is out of date."""
+    def __init__(
+        self, session: Session, failed: Sequence[str], before: Mapping[str, Record]
+    ) -> None:
+        """`failed` are those whom the grader failed on. Any grade of theirs is out of date.
+
+        `before` are the records as this run found them.
+        """
         self._session, self._out, self._class_list = session, session.out, session.class_list
         self._grades = session.grades()
         self._final = [grade for grade in self._grades if grade.submission not in failed]
@@ -36,6 +43,13 @@ class Reports:
             uploads.UNDECIDED: _doubts(self._grades),
             NO_ANSWER: self._without_an_answer(),
             UNANSWERED: self._unanswered_exercises(),
+            RESUBMITTED: [
+                f"{name}, before from {old.source}"
+                for name, old in before.items()
+                if old.files
+                and old.files != session.records[name].files
+                and old.exercises == session.records[name].exercises
+            ],
             LEFT_OUT: sorted(session.records.keys() - graded),
             OF_ANOTHER_RELEASE: [grade.submission for grade in self._grades if grade.worded],
             EARLIER: self._class_list.not_in_this_download(),

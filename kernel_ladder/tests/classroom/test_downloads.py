@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from pathlib import PurePosixPath
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,8 @@ from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.classroom.hand_ins import HandIn
 from kernel_ladder.grading.classroom.names import name_hand_ins
 from kernel_ladder.grading.classroom.students import MOODLE, Student
+from kernel_ladder.grading.listings import Entry
+from kernel_ladder.grading.submissions import read_submission
 from kernel_ladder.tests.classroom.platforms import Person, canvas_gradebook, write, zipped
 
 CANVAS = {
@@ -118,6 +121,17 @@ def test_a_folder_that_was_graded_under_its_own_name_keeps_that_row(tmp_path):
     earlier = SimpleNamespace(student=None, source=str(folder))
     hand_in = HandIn(folder, {}, Student(MOODLE, "52", "Ann"))
     assert name_hand_ins([hand_in], {folder.name: earlier}, ()) == {folder.name: hand_in}
+
+
+def test_a_later_upload_under_a_name_of_its_own_leaves_the_grade_open():
+    text = "// BEGIN EXERCISE add: task\n"
+    uploads = {"add.cu": (1, b"first"), "fixed.cu": (2, f"{text}second".encode())}
+    listing = {
+        PurePosixPath(name): Entry(lambda _, data=data: data, upload=number)
+        for name, (number, data) in uploads.items()
+    }
+    (doubt,) = read_submission(listing, {"add.cu": text.encode()}, ["add.cu"]).doubts
+    assert doubt == "add.cu was graded, but it could as well be fixed.cu."
 
 
 def test_a_bad_hand_in_costs_only_its_sender(week, tmp_path):

@@ -15,7 +15,13 @@ import pytest
 from kernel_ladder.errors import CourseError
 from kernel_ladder.grading.classroom.class_list import Inputs
 from kernel_ladder.grading.classroom.overview import fault_of
-from kernel_ladder.grading.classroom.reports import NO_ANSWER, UNANSWERED, Reports, as_lines
+from kernel_ladder.grading.classroom.reports import (
+    NO_ANSWER,
+    RESUBMITTED,
+    UNANSWERED,
+    Reports,
+    as_lines,
+)
 from kernel_ladder.grading.classroom.roster import read_gradebook
 from kernel_ladder.grading.course import Course
 from kernel_ladder.grading.session import open_session
@@ -74,8 +80,9 @@ def run(tmp_path, course, monkeypatch):
         gradebook = read_gradebook(tmp_path / "worksheet.csv", None)
         inputs, workers = Inputs([write(tmp_path / "a.zip", files)], False, gradebook), Workers()
         with open_session(course, tmp_path / "out", workers, Limits(), False, inputs) as session:
+            before = dict(session.records)
             failed = [name for name, each in session.grade() if isinstance(each, Exception)]
-            reports = Reports(session, failed)
+            reports = Reports(session, failed, before)
             said = "\n".join([*reports.write(), *as_lines(reports.lists)])
         return workers.runs, said, [row[4] for row in cells_of(tmp_path / "out/gradebook.csv")[1:]]
 
@@ -96,6 +103,13 @@ def test_a_zero_for_no_answer_is_listed_and_so_is_an_exercise_that_nobody_began(
     assert f"{NO_ANSWER} (2):" in said and f"{UNANSWERED} (1):\n  {TIMED}" in said
     said = run({"Bob_1002": "// wrong"})[1]
     assert f"{NO_ANSWER} (1):\n  Ann_1001" in said and UNANSWERED not in said
+
+
+def test_an_old_download_does_not_undo_a_resubmission_unnoticed(run):
+    first = {"Ann_1001": "// wrong", "Bob_1002": "// wrong"}
+    assert RESUBMITTED not in run(first)[1] + run(first)[1]
+    run({"Ann_1001": "// 0.5"})
+    assert f"{RESUBMITTED} (1):\n  Ann_1001, before from" in run(first)[1]
 
 
 def test_a_kill_between_any_two_writes_loses_no_grade(run, tmp_path):
