@@ -3,5 +3,17 @@
 from utils.emulator.counts import KernelCounts, counting, total
 from utils.emulator.faults import KernelFault, TooLarge
 from utils.emulator.library import Library, load
+from utils.emulator.samples import is_sampling, lazy_tensor, sampling
 
-__all__ = ["KernelCounts", "KernelFault", "Library", "TooLarge", "counting", "load", "total"]
+__all__ = [
+    "KernelCounts",
+    "KernelFault",
+    "Library",
+    "TooLarge",
+    "counting",
+    "is_sampling",
+    "lazy_tensor",
+    "load",
+    "sampling",
+    "total",
+]

@@ -85,7 +85,8 @@ def error_from(report: Report, library: Path) -> BaseException:
     other = "the other access is at" if kind == "race" else "see also"
     others = source_lines(library, report.other_code)[:1]
     description += [f"  {other} {line}" for line in others]
-    if kind == "race" and lines and others and _barrier_between(lines[0], others[0]):
+    lacks_barrier = kind == "race" and "no __syncthreads()" in message
+    if lacks_barrier and lines and others and _barrier_between(lines[0], others[0]):
         description.append(f"  {_ROUND_AHEAD}")
     file, line = (lines[0].file, lines[0].number) if lines else (None, None)
     return KernelFault("\n".join(description), kind, kernel, file, line, block, thread)

@@ -16,6 +16,7 @@ from utils.emulator import build, native
 from utils.emulator.arguments import Argument, regions_of
 from utils.emulator.counts import launch_callback
 from utils.emulator.faults import error_from
+from utils.emulator.samples import sampling_settings
 
 DEFAULT_SECONDS = 60.0  # for one launch
 BLOCK_SHARE = 0.1  # one block may take this much of it
@@ -86,12 +87,21 @@ class Library:
             card.max_threads,
             seconds,
             seconds * BLOCK_SHARE,
+            _seed(),
+            sampling_settings(),
             launch_callback(),
         )
         function.restype = ctypes.POINTER(native.Report)
         with _one_at_a_time:
             if report := function(ctypes.byref(settings), *values):
                 raise error_from(report[0], self.path)
+
+
+def _seed() -> int:
+    text = os.environ.get("LADDER_EMULATOR_SEED") or "0"
+    if not text.strip().isdecimal():
+        raise ValueError(f"LADDER_EMULATOR_SEED must be a whole number, 0 or more, not {text!r}.")
+    return int(text)
 
 
 def _seconds_allowed() -> float:

@@ -15,6 +15,19 @@ class Dim3(ctypes.Structure):
 OnLaunch = ctypes.CFUNCTYPE(None, c_char_p, POINTER(Dim3), POINTER(Dim3), POINTER(c_int64))
 
 
+class Span(ctypes.Structure):
+    _fields_ = (("start", c_size_t), ("bytes", c_size_t))
+
+
+class Sampling(ctypes.Structure):
+    _fields_ = (
+        ("blocks", c_int64),
+        ("accesses", c_int64),
+        ("lazy", POINTER(Span)),
+        ("lazy_count", c_int64),
+    )
+
+
 class Settings(ctypes.Structure):
     _fields_ = (
         ("card", c_char_p),
@@ -24,6 +37,8 @@ class Settings(ctypes.Structure):
         ("max_threads", c_int64),
         ("launch_seconds", c_double),
         ("block_seconds", c_double),
+        ("seed", c_uint64),
+        ("sampling", Sampling),
         ("on_launch", OnLaunch),
     )
 

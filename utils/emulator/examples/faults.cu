@@ -125,6 +125,24 @@ __global__ void copy_wait_without_barrier(float* data) {
   data[4 + threadIdx.x] = stage[0].x;  // FAULT copy_wait_without_barrier: race
 }
 
+// One block at a time, the sum would come out right.
+__global__ void missing_atomic(float* data) {
+  if (threadIdx.x == 0) data[0] += 1;  // FAULT missing_atomic: race
+}
+
+__device__ int is_ready;
+
+__global__ void missing_fence(float* data) {
+  if (threadIdx.x > 0) return;
+  if (blockIdx.x == 0) {
+    data[0] = 1;
+    atomicExch(&is_ready, 1);
+  } else {
+    while (atomicExch(&is_ready, 0) == 0) continue;
+    data[1] = data[0];  // FAULT missing_fence: race
+  }
+}
+
 // ---- Threads that never arrive ----
 
 __global__ void skipped_barrier(float* data) {
@@ -167,6 +185,15 @@ __global__ void endless_loop(float* data) {
   for (int i = 0; i < 4; i += threadIdx.x) data[1] += 1;  // FAULT endless_loop: endless
 }
 
+// Right only if the card can hold all of the blocks at once.
+__global__ void wait_for_all_blocks(int* arrived) {
+  if (threadIdx.x > 0) return;
+  atomicAdd(arrived, 1);
+  while (atomicAdd(arrived, 0) < gridDim.x) continue;  // FAULT too_many_to_wait_for: deadlock
+}
+
+void too_many_to_wait_for(float* data) { wait_for_all_blocks<<<10000, 1>>>((int*)data); }
+
 // ---- The rest ----
 
 __global__ void failed_assertion(float* data) {
@@ -178,7 +205,7 @@ __global__ void division_by_zero(float* data) {
 }
 
 __global__ void wide_shift(float* data) {
-  data[0] = (1u << threadIdx.x) - 1;  // FAULT wide_shift: arithmetic
+  data[threadIdx.x] = (1u << threadIdx.x) - 1;  // FAULT wide_shift: arithmetic
 }
 
 __device__ float doubled(float x) { x *= 2; }  // FAULT missing_return: uninitialized
@@ -203,6 +230,21 @@ void use_after_free(float* data) {
   cudaFree(data);
   cudaMalloc(&successor, kCount * sizeof(float));
   fill<<<1, 64>>>(data);
+}
+
+void missing_stream_wait(float* data) {
+  cudaStream_t first, second;
+  cudaStreamCreate(&first);
+  cudaStreamCreate(&second);
+  fill<<<1, 64, 0, first>>>(data);
+  cudaMemsetAsync(data, 0, sizeof(float), second);  // FAULT missing_stream_wait: race
+}
+
+void early_host_read(float*) {
+  float* managed;
+  cudaMallocManaged(&managed, kCount * sizeof(float));
+  fill<<<1, 64>>>(managed);
+  printf("%f\n", managed[0]);  // FAULT early_host_read: race
 }
 
 void wrong_free(float* data) {
@@ -316,6 +358,8 @@ const struct {
     KERNEL(two_writers),
     KERNEL(missing_copy_wait),
     KERNEL(copy_wait_without_barrier),
+    KERNEL(missing_atomic),
+    KERNEL(missing_fence),
     KERNEL(skipped_barrier),
     KERNEL(different_barriers),
     KERNEL(skipped_shuffle),
@@ -326,8 +370,11 @@ const struct {
     KERNEL(division_by_zero),
     KERNEL(wide_shift),
     KERNEL(missing_return),
+    HOST(too_many_to_wait_for),
     HOST(host_pointer),
     HOST(use_after_free),
+    HOST(missing_stream_wait),
+    HOST(early_host_read),
     HOST(wrong_free),
     HOST(managed_overrun),
     HOST(plain_copy_to_symbol),

@@ -9,8 +9,10 @@
 
 #include "emulator/arithmetic.h"
 #include "emulator/cooperation.h"
+#include "emulator/copy_api.h"
 #include "emulator/host_api.h"
 #include "emulator/language.h"
+#include "emulator/stream_api.h"
 #include "emulator/vectors.h"
 
 #define __CUDACC__ 1

@@ -1,15 +1,17 @@
 // The buffers that cudaMalloc and a kernel's malloc hand out.
 #include <cstdlib>
 
-#include "runtime.h"
+#include "threads.h"
 
 namespace cuda_emulator {
 namespace {
 
 // If a freed address came straight back, a stale pointer would look valid.
 constexpr size_t kMostFreedBuffers = 16;
+constexpr size_t kLazyBytes = 1 << 20;  // while sampling, a buffer of this size gets no memory
 
 void release(const Region& region) {
+  if (region.is_lazy) return unmap_lazily(reinterpret_cast<void*>(region.start), region.bytes);
   if (region.allocated_at) free(reinterpret_cast<void*>(region.start - kAllocationGap));
 }
 
@@ -23,6 +25,12 @@ auto find_allocation(const void* pointer) {
 
 // Null if there is no room.
 void* allocate_buffer(size_t bytes, Space space, const char* name, Address code) {
+  if (is_sampled() && !running && bytes >= kLazyBytes) {
+    void* start = map_lazily(bytes);
+    if (start)
+      buffers.emplace_back(Region{Address(start), bytes, space, name, code}).is_lazy = true;
+    return start;
+  }
   void* padded;
   if (bytes > kDeviceBytes || posix_memalign(&padded, 256, bytes + 2 * kAllocationGap) != 0) {
     return nullptr;
@@ -44,7 +52,9 @@ void free_buffer(void* pointer, const char* action, Address code) {
     fail("invalid-call", {running, code},
          "%s a pointer that is already freed, or that is no device allocation", action);
   }
+  compare_stored_values();
   region->freed_at = code;
+  region->shadow = nullptr;
   freed_buffers.splice(freed_buffers.end(), buffers, region);
   forget_recent_regions();
   if (freed_buffers.size() > kMostFreedBuffers) {
@@ -64,6 +74,7 @@ void release_buffers() {
   buffers.splice(buffers.end(), freed_buffers);
   for (const Region& region : buffers) release(region);
   buffers.clear();
+  for (Region& variable : variables) variable.shadow = nullptr;
 }
 
 }  // namespace cuda_emulator

@@ -3,9 +3,7 @@
 // Lanes run one after another here, so their accesses are recorded, and the n-th time that each
 // lane ran an instruction is taken for one request. The records are counted and dropped whenever
 // the warp is together again.
-#include <unordered_map>
-
-#include "runtime.h"
+#include "threads.h"
 
 namespace cuda_emulator {
 namespace {
@@ -68,10 +66,11 @@ void count_shared(const Instruction& instruction, const Request& request) {
 
 }  // namespace
 
-void record_access(const Thread& thread, Space space, Address address, size_t bytes, Access access,
-                   Address code) {
+NOINLINE void record_access(const MemoryEvent& event) {
+  const auto& [thread, region, address, bytes, access, site] = event;
+  const Address code = sites[site].code;
   if (is_atomic(access)) return;
-  const bool is_shared = space == Space::kShared, is_load = access == Access::kRead;
+  const bool is_shared = region.space == Space::kShared, is_load = is_read(access);
   // An odd size takes several instructions: a float3 takes three.
   const size_t width = std::min<size_t>(bytes & -bytes, 16);
   const uint64_t key = code << 7 | width << 2 | is_shared << 1 | is_load;

@@ -4,7 +4,7 @@
 
 #include <sys/mman.h>
 
-#include "runtime.h"
+#include "threads.h"
 
 extern "C" void switch_fiber(void** save, void* resume) __asm__("ladder_switch_fiber");
 
@@ -81,13 +81,39 @@ inline Address allocate_stack() {
   return Address(stack);
 }
 
-// Lays out a stack as if `entry` had just been switched away from. The tops are staggered, or all
-// of them would compete for the same few lines of the CPU's cache.
-inline void* start_fiber(Address stack, int id, void (*entry)()) {
-  void** frame = reinterpret_cast<void**>(stack + kStackBytes - id % 256 * 448) - kSavedWords;
+// The tops are staggered, or all of them would compete for the same few lines of the CPU's cache.
+inline char* stack_top(const Thread& thread) {
+  return reinterpret_cast<char*>(thread.stack + kStackBytes - thread.id % 256 * 448);
+}
+
+// Lays out the thread's stack as if `entry` had just been switched away from.
+inline void start_fiber(Thread& thread, void (*entry)()) {
+  static Address stacks[kMostThreads];
+  if (!stacks[thread.id]) stacks[thread.id] = allocate_stack();
+  thread.stack = stacks[thread.id];
+  void** frame = reinterpret_cast<void**>(stack_top(thread)) - kSavedWords;
   std::fill_n(frame, kSavedWords, nullptr);
   frame[kReturnWord] = reinterpret_cast<void*>(entry);
-  return frame;
+  thread.stack_pointer = frame;
+}
+
+// All blocks use the same stacks. One that gives way keeps a copy of the part in use, which is a
+// few hundred bytes a thread, so a card's worth of blocks can wait at once.
+inline void save_stacks(Block& leaving) {
+  std::vector<char>& saved = leaving.saved_stacks;
+  saved.clear();
+  for (const Thread& thread : leaving.threads) {
+    saved.insert(saved.end(), static_cast<char*>(thread.stack_pointer), stack_top(thread));
+  }
+}
+
+inline void restore_stacks(const Block& returning) {
+  const char* saved = returning.saved_stacks.data();
+  for (const Thread& thread : returning.threads) {
+    const size_t bytes = stack_top(thread) - static_cast<char*>(thread.stack_pointer);
+    memcpy(thread.stack_pointer, saved, bytes);
+    saved += bytes;
+  }
 }
 
 }  // namespace cuda_emulator

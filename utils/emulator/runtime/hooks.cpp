@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "fibers.h"
-#include "runtime.h"
+#include "threads.h"
 
 namespace cuda_emulator {
 namespace {
@@ -16,10 +16,11 @@ inline void limit_records() {
 }
 
 template <size_t kBytes, Access kAccess>
-__attribute__((noinline)) void on_distant_access(Address address, Address code) {
+NOINLINE void on_distant_access(Address address, Address code) {
   if (!running) return check_host_access(address, kBytes, kAccess, code);
   limit_records();
-  check_thread_access(*running, address, kBytes, kAccess, code);
+  if (kAccess == Access::kWrite) compare_stored_values();
+  observe(locate(*running, address, kBytes, kAccess, code));
 }
 
 // A thread's own stack holds its registers and local arrays.
@@ -29,20 +30,18 @@ inline void on_access(const void* pointer, Address code) {
   if (address - running_stack >= kStackBytes) on_distant_access<kBytes, kAccess>(address, code);
 }
 
-// Lanes take turns at each volatile access. So one that spins lets the others on, and the old
-// warp-synchronous idiom on global memory gets the answer that a GPU gives.
-template <size_t kBytes, Access kAccess>
-inline void on_volatile_access(const void* pointer, Address code) {
-  if (running && Address(pointer) - running_stack >= kStackBytes) let_others_run();
-  on_access<kBytes, kAccess>(pointer, code);
+inline void on_volatile_access(const void* pointer, size_t bytes, Access access, Address code) {
+  if (Address(pointer) - running_stack < kStackBytes) return;
+  if (running) limit_records();
+  check_volatile_access(Address(pointer), bytes, access, code);
 }
 
-inline void on_range(const void* pointer, size_t bytes, Access access, Address code) {
+NOINLINE void on_range(const void* pointer, size_t bytes, Access access, Address code) {
   const Address address = Address(pointer);
   if (address - running_stack < kStackBytes || bytes == 0) return;
   if (!running) return check_host_access(address, bytes, access, code);
-  if (access == Access::kRead) limit_records();
-  check_thread_access(*running, address, bytes, access, code);
+  access == Access::kRead ? limit_records() : compare_stored_values();
+  observe(locate(*running, address, bytes, access, code));
 }
 
 void* on_copy(void* to, const void* from, size_t bytes, Address code) {
@@ -68,10 +67,10 @@ void* checked_fill(void* to, int value, size_t bytes) { return on_fill(to, value
   EXPORT void __tsan_read##bytes(void* p) { on_access<bytes, Access::kRead>(p, CALLER); }          \
   EXPORT void __tsan_write##bytes(void* p) { on_access<bytes, Access::kWrite>(p, CALLER); }        \
   EXPORT void __tsan_volatile_read##bytes(void* p) {                                               \
-    on_volatile_access<bytes, Access::kRead>(p, CALLER);                                           \
+    on_volatile_access(p, bytes, Access::kVolatileRead, CALLER);                                   \
   }                                                                                                \
   EXPORT void __tsan_volatile_write##bytes(void* p) {                                              \
-    on_volatile_access<bytes, Access::kWrite>(p, CALLER);                                          \
+    on_volatile_access(p, bytes, Access::kVolatileWrite, CALLER);                                  \
   }                                                                                                \
   EXPORT void __tsan_unaligned_read##bytes(void* p) { on_range(p, bytes, Access::kRead, CALLER); } \
   EXPORT void __tsan_unaligned_write##bytes(void* p) { on_range(p, bytes, Access::kWrite, CALLER); }

@@ -1,22 +1,16 @@
-// cudaMalloc, cudaMemcpy and the rest. A call that is plainly a bug is a fault, since programs
-// often ignore the status. One that a program might try on purpose returns its error.
+// Errors, the card's properties, and cudaMalloc. A call that is plainly a bug is a fault, since
+// programs often ignore the status. One that a program might try on purpose returns its error.
 #include "../include/emulator/host_api.h"
 
-#include <chrono>
 #include <cstdio>
-#include <optional>
-#include <utility>
 
-#include "runtime.h"
+#include "memory.h"
+#include "streams.h"
 
 namespace cuda_emulator {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 cudaError_t last_error;
-std::map<cudaEvent_t, std::optional<Clock::time_point>> events;  // and when each was recorded
-uintptr_t handles;                                               // of streams and events, so far
 
 cudaError_t refuse(cudaError_t error) { return last_error = error; }
 
@@ -25,73 +19,30 @@ cudaError_t allocate(void** pointer, size_t bytes, Space space, const char* name
   return *pointer || bytes == 0 ? cudaSuccess : refuse(cudaErrorMemoryAllocation);
 }
 
-std::optional<Clock::time_point>& time_of(cudaEvent_t event, Address code) {
-  const auto found = events.find(event);
-  if (found != events.end()) return found->second;
-  fail("invalid-call", {nullptr, code}, "this event was never created, or is already destroyed");
+// The limits of one multiprocessor, by compute capability.
+int most_threads() {
+  const int64_t capability = settings.capability;
+  return capability < 80 ? 1024 : capability % 10 == 0 && capability < 120 ? 2048 : 1536;
 }
 
-Region& require_symbol(const void* symbol, Address code) {
-  if (Region* variable = find_variable(symbol)) return *variable;
-  fail("invalid-call", {nullptr, code},
-       "the symbol must be a __device__ or __constant__ variable itself, with no & and no quotes");
+int most_blocks() {
+  const int64_t capability = settings.capability;
+  return capability == 89 || capability >= 120 ? 24 : capability % 10 == 0 ? 32 : 16;
 }
 
-// To host code, a __device__ variable's name is no device address.
-void refuse_bare_symbol(const void* pointer, const char* action, Address code) {
-  const Region* variable = find_variable(pointer);
-  if (!variable || variable->space == Space::kManaged || variable->host_has_address) return;
-  fail("host-access", {nullptr, code},
-       "%s %s by its name. Use cudaMemcpyToSymbol, cudaMemcpyFromSymbol or cudaGetSymbolAddress",
-       action, variable->name);
-}
-
-void check_side(const void* pointer, size_t bytes, bool on_device, cudaMemcpyKind kind,
-                const char* action, Address code) {
-  const Region* region = find_device_region(Address(pointer), 1);
-  if (region && region->space != Space::kManaged && !on_device && kind != cudaMemcpyDefault) {
-    fail("host-access", {nullptr, code},
-         "%s device memory where its direction promises host memory", action);
-  }
-  if (region || on_device || !pointer) require_device_range(pointer, bytes, action, code);
-}
-
-cudaError_t copy_checked(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
-                         Address code) {
-  if (bytes == 0) return cudaSuccess;
-  const bool both = kind == cudaMemcpyDeviceToDevice;
-  check_side(from, bytes, both || kind == cudaMemcpyDeviceToHost, kind, "cudaMemcpy reads", code);
-  check_side(to, bytes, both || kind == cudaMemcpyHostToDevice, kind, "cudaMemcpy writes", code);
-  const Region* target = find_device_region(Address(to), bytes);
-  const bool leaves_device = !target || target->space == Space::kManaged;
-  if (torch_stream && leaves_device && find_device_region(Address(from), bytes)) {
-    fail("host-access", {nullptr, code},
-         "the launcher copies device memory to the host, which stalls the GPU and breaks CUDA "
-         "graphs. Do that work in a kernel");
-  }
-  memmove(to, from, bytes);
-  return cudaSuccess;
-}
+size_t reserved_shared_bytes() { return settings.capability >= 80 ? 1024 : 0; }  // for each block
 
 }  // namespace
 
 void forget_host_calls() { last_error = cudaSuccess; }
 
-cudaError_t copy_to_symbol(const void* symbol, size_t offset, const void* from, size_t bytes,
-                           cudaMemcpyKind kind) {
-  require_symbol(symbol, CALLER);
-  return copy_checked((char*)symbol + offset, from, bytes, kind, CALLER);
-}
-
-cudaError_t copy_from_symbol(void* to, const void* symbol, size_t offset, size_t bytes,
-                             cudaMemcpyKind kind) {
-  require_symbol(symbol, CALLER);
-  return copy_checked(to, (const char*)symbol + offset, bytes, kind, CALLER);
-}
-
-void* address_of_symbol(const void* symbol) {
-  require_symbol(symbol, CALLER).host_has_address = true;
-  return const_cast<void*>(symbol);
+// Registers may allow fewer, but only nvcc knows how many a kernel takes.
+size_t resident_blocks(size_t threads, size_t shared_bytes) {
+  const size_t warps = (threads + kWarpSize - 1) / kWarpSize, reserved = reserved_shared_bytes();
+  const size_t by_memory =
+      (settings.shared_memory + reserved) / std::max<size_t>(shared_bytes + reserved, 1);
+  return settings.multiprocessors *
+         std::min({size_t(most_blocks()), most_threads() / kWarpSize / warps, by_memory});
 }
 
 }  // namespace cuda_emulator
@@ -132,9 +83,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   card.warpSize = kWarpSize;
   card.regsPerBlock = card.regsPerMultiprocessor = 65536;
   card.maxThreadsPerBlock = settings.max_threads;
-  card.maxThreadsPerMultiProcessor = card.major == 7                      ? 1024
-                                     : card.minor == 0 && card.major < 12 ? 2048
-                                                                          : 1536;
+  card.maxThreadsPerMultiProcessor = most_threads();
   card.maxThreadsDim[0] = card.maxThreadsDim[1] = 1024, card.maxThreadsDim[2] = 64;
   card.maxGridSize[0] = 0x7fffffff, card.maxGridSize[1] = card.maxGridSize[2] = 65535;
   card.concurrentKernels = card.canMapHostMemory = card.unifiedAddressing = true;
@@ -144,7 +93,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   card.totalConstMem = 64 << 10;
   card.sharedMemPerBlock = kDefaultSharedBytes;
   card.sharedMemPerBlockOptin = settings.shared_memory;
-  card.sharedMemPerMultiprocessor = settings.shared_memory + (card.major >= 8 ? 1024 : 0);
+  card.sharedMemPerMultiprocessor = settings.shared_memory + reserved_shared_bytes();
   return cudaSetDevice(device);
 }
 
@@ -177,15 +126,39 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
 }
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
+  refuse_in_strict_capture("cudaMalloc", CALLER);
   return allocate(pointer, bytes, Space::kGlobal, "a buffer from cudaMalloc", CALLER);
 }
 
+cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t stream) {
+  stream_of(stream, CALLER);
+  return allocate(pointer, bytes, Space::kGlobal, "a buffer from cudaMallocAsync", CALLER);
+}
+
 cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned) {
+  refuse_in_strict_capture("allocating managed or pinned memory", CALLER);
   return allocate(pointer, bytes, Space::kManaged, "a managed or pinned buffer", CALLER);
 }
 
 cudaError_t cudaFree(void* pointer) {
+  if (pointer && !running) {
+    refuse_in_strict_capture("cudaFree", CALLER);
+    if (is_hosts_turn()) order_host_after_everything();
+  }
   free_buffer(pointer, "cudaFree gets", CALLER);
+  return cudaSuccess;
+}
+
+// It does not wait, so it races with a use in another stream as a write would. A graph keeps its
+// buffers for the next replay.
+cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
+  const Address code = CALLER;
+  const auto overwrite = [=] {
+    Region* buffer = find_device_region(Address(pointer), 1);
+    if (buffer) observe_from_host(*buffer, buffer->start, buffer->bytes, Access::kWrite, code);
+  };
+  enqueue(stream, {"cudaFreeAsync", false, overwrite}, code);
+  if (!stream_of(stream, code).capture.graph) free_buffer(pointer, "cudaFreeAsync gets", code);
   return cudaSuccess;
 }
 
@@ -196,23 +169,10 @@ cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned) {
 }
 
 cudaError_t cudaHostUnregister(void* pointer) {
+  synchronize_device("cudaHostUnregister", CALLER);
   buffers.remove_if([&](const Region& buffer) {
     return buffer.start == Address(pointer) && !buffer.allocated_at;
   });
-  return cudaSuccess;
-}
-
-cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-  refuse_bare_symbol(from, "cudaMemcpy reads", CALLER);
-  refuse_bare_symbol(to, "cudaMemcpy writes", CALLER);
-  return copy_checked(to, from, bytes, kind, CALLER);
-}
-
-cudaError_t cudaMemset(void* to, int value, size_t bytes) {
-  if (bytes == 0) return cudaSuccess;
-  refuse_bare_symbol(to, "cudaMemset writes", CALLER);
-  require_device_range(to, bytes, "cudaMemset writes", CALLER);
-  memset(to, value, bytes);
   return cudaSuccess;
 }
 
@@ -221,37 +181,3 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   for (const Region& buffer : buffers) *free -= std::min(*free, buffer.bytes);
   return cudaSuccess;
 }
-
-cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned) {
-  *event = reinterpret_cast<cudaEvent_t>(++handles);
-  events[*event] = std::nullopt;
-  return cudaSuccess;
-}
-
-cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  time_of(event, CALLER);
-  events.erase(event);
-  return cudaSuccess;
-}
-
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t) {
-  time_of(event, CALLER) = Clock::now();
-  return cudaSuccess;
-}
-
-cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-  const auto first = time_of(start, CALLER), last = time_of(end, CALLER);
-  if (!first || !last) {
-    fail("invalid-call", {nullptr, CALLER}, "the %s event was never given to cudaEventRecord",
-         first ? "second" : "first");
-  }
-  *milliseconds = std::chrono::duration<float, std::milli>(*last - *first).count();
-  return cudaSuccess;
-}
-
-cudaError_t cudaStreamCreate(cudaStream_t* stream, unsigned) {
-  *stream = reinterpret_cast<cudaStream_t>(++handles);
-  return cudaSuccess;
-}
-
-long long clock64() { return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count(); }

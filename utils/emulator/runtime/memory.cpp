@@ -1,135 +1,62 @@
-// Knows what memory the device has, and checks that each access lies within one piece of it.
-#include <dlfcn.h>
-#include <unistd.h>
-
-#include "runtime.h"
+// Turns each access into a MemoryEvent, and hands that to all who watch.
+#include "shadow.h"
+#include "threads.h"
 
 namespace cuda_emulator {
-
-Shared<char[kMostSharedBytes]> dynamic_shared;
-
 namespace {
 
-std::list<Region> variables;  // __device__ and __constant__, and __shared__ outside functions
-std::list<Region> launch_constants;  // the arguments, and the pages of literals read so far
-std::vector<Region*> block_shared;   // what this block has declared
-Region dynamic_region{Address(dynamic_shared.value), 0, Space::kShared,
-                      "the dynamic shared memory"};
-uint64_t block_number;
+constexpr size_t kRecentSites = 8192;
 
-// The region that each instruction used last, which is nearly always the one that it uses next.
-constexpr size_t kRecentSlots = 1024;
-Region* recent[kRecentSlots];
+std::unordered_map<uint64_t, uint16_t> site_numbers;  // by key; 0 is no site
+uint16_t recent_sites[kRecentSites];
 Region nowhere{};
 
-const char* verb(Access access) { return access == Access::kRead ? "reads" : "writes"; }
-
-template <typename Visit>
-void for_each_region(Visit visit) {
-  for (Region* region : block_shared) visit(*region);
-  for (Region& region : buffers) visit(region);
-  for (Region& region : variables) visit(region);
+NOINLINE unsigned find_site(uint64_t key, Address code, Access access, Scope scope) {
+  const auto [entry, is_new] = site_numbers.try_emplace(key, site_numbers.size() + 1);
+  if (entry->second == 0) {
+    site_numbers.erase(entry);
+    fail("too-large", {}, "more than 65,535 of its instructions access memory");
+  }
+  if (is_new) sites[entry->second] = {key, &nowhere, code, access, scope, false, 0};
+  return entry->second;
 }
 
-// Whether a library keeps constants at this address. The system refuses to read from an unmapped
-// page and to write to a read-only one, so passing a byte through a pipe asks without crashing.
-bool is_literal(Address address) {
-  void* byte = reinterpret_cast<void*>(address);
-  Dl_info library;
-  int ends[2];
-  if (!dladdr(byte, &library) || pipe(ends) != 0) return false;
-  const bool read_only = write(ends[1], byte, 1) == 1 && read(ends[0], byte, 1) != 1;
-  close(ends[0]);
-  close(ends[1]);
-  return read_only;
+EMULATOR_INLINE unsigned site_of(Address code, Access access, Scope scope) {
+  const uint64_t key = code << 5 | int(access) << 2 | int(scope);
+  uint16_t& recent = recent_sites[(code / 4 * 2 + is_read(access)) % kRecentSites];
+  if (sites[recent].key != key) recent = find_site(key, code, access, scope);
+  return recent;
 }
 
-[[noreturn]] void report_out_of_bounds(Place place, Address address, size_t bytes,
-                                       const char* action) {
-  for (const Region& freed : freed_buffers) {
-    if (!freed.holds(address, 1)) continue;
-    place.other_code = freed.freed_at;
-    fail("out-of-bounds", place, "%s %s, after it was freed", action, freed.name);
+NOINLINE void find_region(Site& site, Thread& thread, Address address, size_t bytes) {
+  Region& region = require_region({&thread, site.code}, address, bytes, site.access);
+  if (region.space == Space::kConstant && !is_read(site.access)) {
+    fail("out-of-bounds", {&thread, site.code}, "this thread writes %s, which is constant",
+         region.name);
   }
-  const Region* nearest = nullptr;
-  size_t distance = 1 << 16;
-  for_each_region([&](const Region& region) {
-    const Address end = region.start + region.bytes;
-    const size_t gap =
-        address < region.start ? region.start - address : std::max(address, end) - end;
-    if (gap < distance) nearest = &region, distance = gap;
-  });
-  if (!nearest) {
-    fail("out-of-bounds", place,
-         "%s %zu bytes at %#zx, far from any device memory. Is the index wild, or the pointer "
-         "null, freed or the host's?",
-         action, bytes, size_t(address));
-  }
-  place.other_code = nearest->allocated_at;
-  // The linker puts the host's variables right beside the device's.
-  const bool may_be_hosts = nearest->space != Space::kShared && !nearest->holds(address, 1) &&
-                            find_variable(reinterpret_cast<void*>(nearest->start));
-  fail("out-of-bounds", place, "%s %zu bytes at offset %td of %s, which has %zu bytes%s", action,
-       bytes, ptrdiff_t(address - nearest->start), nearest->name, nearest->bytes,
-       may_be_hosts ? ". Or is this a host variable, which lacks __device__?" : "");
-}
-
-__attribute__((noinline)) Region* find_region(Thread& thread, Address address, size_t bytes,
-                                              Access access, Address code) {
-  if (Region* region = find_device_region(address, bytes)) return region;
-  for (Region& region : launch_constants) {
-    if (region.holds(address, bytes)) return &region;
-  }
-  if (is_literal(address) && is_literal(address + bytes - 1)) {
-    constexpr Address kPage = 4096;
-    const Address start = address & -kPage, end = (address + bytes + kPage - 1) & -kPage;
-    return &launch_constants.emplace_back(
-        Region{start, end - start, Space::kConstant, "a literal"});
-  }
-  report_out_of_bounds({&thread, code}, address, bytes,
-                       access == Access::kRead ? "this thread reads" : "this thread writes");
-}
-
-void add_to_block(Region& region) {
-  region.declared_at = block_number;
-  region.histories.resize(std::max(region.histories.size(), (region.bytes >> region.grain) + 1));
-  memset(reinterpret_cast<void*>(region.start), 0xff, region.bytes);  // NaN, in every format
-  block_shared.push_back(&region);
-  block_shared_bytes += region.bytes;
+  give_shadow(region);
+  site.region = &region;
 }
 
 }  // namespace
 
-__attribute__((noinline)) void check_host_access(Address address, size_t bytes, Access access,
-                                                 Address code) {
-  for_each_region([&](const Region& region) {
-    const bool overlaps = address < region.start + region.bytes && region.start < address + bytes;
-    if (overlaps && region.space != Space::kManaged) {
-      fail("host-access", {nullptr, code, region.allocated_at},
-           "host code %s %s, which is device memory. Only kernels and cudaMemcpy can reach it",
-           verb(access), region.name);
-    }
-    const size_t padded_offset = address - (region.start - kAllocationGap);
-    if (region.allocated_at && padded_offset < region.bytes + 2 * kAllocationGap &&
-        !region.holds(address, bytes)) {
-      report_out_of_bounds({nullptr, code}, address, bytes,
-                           access == Access::kRead ? "host code reads" : "host code writes");
-    }
-  });
+// Checks the bounds.
+EMULATOR_INLINE MemoryEvent locate(Thread& thread, Address address, size_t bytes, Access access,
+                                   Address code, Scope scope) {
+  const unsigned number = site_of(code, access, scope);
+  Site& site = sites[number];
+  if (!site.region->holds(address, bytes)) find_region(site, thread, address, bytes);
+  return {thread, *site.region, address, bytes, access, number};
 }
 
-__attribute__((always_inline)) inline void check_thread_access(Thread& thread, Address address,
-                                                               size_t bytes, Access access,
-                                                               Address code) {
-  Region*& slot = recent[code % kRecentSlots];
-  if (!slot->holds(address, bytes)) slot = find_region(thread, address, bytes, access, code);
-  Region& region = *slot;
-  if (region.space == Space::kConstant) {
-    if (access == Access::kRead) return;
-    fail("out-of-bounds", {&thread, code}, "this thread writes %s, which is constant", region.name);
+EMULATOR_INLINE void observe(const MemoryEvent& event) {
+  if (is_sampled()) {
+    spend_sample(MemoryEvent(event));
+  } else if (event.region.shadow) {
+    check_race(event);
   }
-  if (region.space == Space::kShared) check_race(thread, region, address, bytes, access, code);
-  if (settings.on_launch) record_access(thread, region.space, address, bytes, access, code);
+  if (settings.on_launch && event.region.space != Space::kConstant)
+    record_access(MemoryEvent(event));
 }
 
 inline void check_alignment(Thread& thread, Address address, size_t alignment, const char* what,
@@ -143,96 +70,42 @@ inline void check_alignment(Thread& thread, Address address, size_t alignment, c
        alignment, size_t(address - region->start), region->name, size_t(address % alignment));
 }
 
-Region* find_device_region(Address address, size_t bytes) {
-  Region* found = nullptr;
-  for_each_region([&](Region& region) {
-    if (!found && region.holds(address, bytes)) found = &region;
-  });
-  return found;
-}
-
-Region* find_variable(const void* address) {
-  for (Region& variable : variables) {
-    if (variable.holds(Address(address), 1)) return &variable;
-  }
-  return nullptr;
-}
-
-void forget_recent_regions() { std::fill_n(recent, kRecentSlots, &nowhere); }
-
-// One side of a cudaMemcpy or cudaMemset, which must lie within one piece of device memory.
-void require_device_range(const void* pointer, size_t bytes, const char* action, Address code) {
-  if (find_device_region(Address(pointer), bytes)) return;
-  report_out_of_bounds({nullptr, code}, Address(pointer), bytes, action);
-}
-
-void begin_launch_memory(const KernelCall& call, size_t dynamic_bytes) {
-  forget_recent_regions();
-  launch_constants = {{Address(call.closure), call.closure_bytes, Space::kConstant, "an argument"}};
-  for (const uint3* index : {&threadIdx, &blockIdx, &blockDim, &gridDim}) {
-    launch_constants.push_back({Address(index), sizeof(uint3), Space::kConstant, "an index"});
-  }
-  dynamic_region.bytes = dynamic_bytes;
-}
-
-void begin_block_memory() {
-  ++block_number;
-  block_shared.clear();
-  block_shared_bytes = 0;
-  add_to_block(dynamic_region);
-  order_new_block();
-}
-
-void end_launch_memory() { block_shared.clear(); }
-
-void check_access(Thread& thread, Address address, size_t bytes, Access access, Address code) {
+Region& check_access(Thread& thread, Address address, size_t bytes, Access access, Address code) {
   check_alignment(thread, address, bytes, "this access", code);
-  check_thread_access(thread, address, bytes, access, code);
+  const MemoryEvent event = locate(thread, address, bytes, access, code);
+  observe(event);
+  return event.region;
 }
 
-// Call it just after check_access, which has found the region.
-void require_shared(Thread& thread, Address address, const char* instruction, Address code) {
-  if (recent[code % kRecentSlots]->space == Space::kShared) return;
-  fail("out-of-bounds", {&thread, code}, "%s needs an address in shared memory, not %#zx",
-       instruction, size_t(address));
+void require_shared(const Region& region, Place place, const char* instruction) {
+  if (region.space == Space::kShared) return;
+  fail("out-of-bounds", place, "%s needs an address in shared memory, not one in %s", instruction,
+       region.name);
 }
 
-bool declare_shared(void** slot, const volatile void* start, size_t bytes, const char* name) {
-  if (!*slot) *slot = new Region{Address(start), bytes, Space::kShared, name};
-  Region& region = *static_cast<Region*>(*slot);
-  if (!running) {  // declared outside any function
-    region.histories.resize((bytes >> region.grain) + 1);
-    variables.push_back(region);
-  } else if (region.declared_at != block_number) {
-    add_to_block(region);
-    const size_t static_bytes = block_shared_bytes - dynamic_region.bytes;
-    if (static_bytes > kDefaultSharedBytes) {
-      fail("launch", {running, CALLER},
-           "with %s, the kernel declares %zu bytes of shared memory. Beyond 48 KiB it must be "
-           "dynamic (extern __shared__)",
-           name, static_bytes);
-    }
-    check_shared_total(CALLER);
+NOINLINE void check_host_access(Address address, size_t bytes, Access access, Address code) {
+  Region* region = require_host_may_access(address, bytes, access, code);
+  if (region && viewpoint.horizon != kNever)
+    observe_from_host(*region, address, bytes, access, code);
+}
+
+NOINLINE void observe_from_host(Region& region, Address address, size_t bytes, Access access,
+                                Address code) {
+  if (is_sampled()) return;
+  if (region.space == Space::kConstant && !region.shadow) {  // a copy can change it under a kernel
+    region.shadow = std::make_shared<Shadow>(Span{region.start, region.bytes}, false);
   }
-  return true;
+  give_shadow(region);
+  check_race({host_thread, region, address, bytes, access, site_of(code, access, Scope::kSystem)});
 }
 
-bool declare_variable(const volatile void* start, size_t bytes, const char* name, Space space) {
-  variables.push_back({Address(start), bytes, space, name});
-  return true;
+void forget_recent_regions() {
+  for (size_t site = 1; site <= site_numbers.size(); ++site) sites[site].region = &nowhere;
 }
 
-uint64_t begin_atomic(const void* pointer, size_t bytes, bool is_exchange) {
-  if (!running) fail("invalid-call", {nullptr, CALLER}, "host code calls an atomic function");
-  note_poll(Address(pointer));
-  check_access(*running, Address(pointer), bytes, is_exchange ? Access::kExchange : Access::kAtomic,
-               CALLER);
-  ++counts.atomics;
-  uint64_t value = 0;
-  memcpy(&value, pointer, bytes);
-  return value;
+void forget_sites() {
+  for (size_t site = 1; site <= site_numbers.size(); ++site) sites[site].key = 0;
+  site_numbers.clear();
 }
-
-void end_atomic(void* pointer, size_t bytes, uint64_t value) { memcpy(pointer, &value, bytes); }
 
 }  // namespace cuda_emulator

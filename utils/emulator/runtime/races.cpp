@@ -1,234 +1,132 @@
-// Finds races in shared memory, and reads of what nothing wrote.
+// Compares each access with the earlier ones that shadow memory remembers.
 //
-// A clock ticks at every barrier, and each word remembers its last write, reads and atomics.
-// Two accesses race if one writes and no barrier that both threads took part in lies between them.
-// That depends on the barriers alone, not on which thread happened to run first.
-#include "runtime.h"
+// Two accesses conflict if one writes and neither happens before the other. That depends on the
+// program's barriers, fences and waits, not on which thread chanced to run first.
+#include "shadow.h"
+#include "threads.h"
 
 namespace cuda_emulator {
 namespace {
 
-uint64_t now = 1;
-uint64_t block_began, block_synced;
-
-// When each lane last synchronised with all of its warp, and with each other lane.
-struct WarpClock {
-  uint64_t all;
-  uint64_t pair[kWarpSize][kWarpSize];
-} warp_clocks[kMostThreads / kWarpSize];
-
-// A read of unwritten memory is held back until the next barrier. If a write arrives first, the
-// true fault is the race between the two.
-struct SharedAccess {
-  const Region* region;  // null if there is none
-  Address address;
-  size_t bytes;
-  Stamp stamp;
-} unwritten_read;
-
-// Many threads may store one value with one instruction, as in `if (hit) found = true`. Hooks run
-// before the store, so the two values are compared a little later.
-struct TwinWrite {
-  SharedAccess second;
-  Stamp first;
-  char value[16];
-} twin_write;
-
-inline bool is_ordered(const Stamp& earlier, const Thread& thread) {
-  if (earlier.time() < block_synced || earlier.thread() == int(thread.id)) return true;
-  if (earlier.warp() != thread.warp()) return false;
-  const WarpClock& clock = warp_clocks[thread.warp()];
-  return earlier.time() < clock.all ||
-         earlier.time() < clock.pair[thread.lane()][earlier.thread() % kWarpSize];
+// Everything that is older is ordered. That settles nearly every comparison.
+template <bool kShared>
+EMULATOR_INLINE Time horizon() {
+  return kShared ? block->synced : viewpoint.horizon;
 }
 
-inline bool is_in_flight(const Stamp& write) {
-  return write.access() == Access::kAsyncWrite && write.time() >= block_began;
+// `tolerated` is how far apart the two may lie without any order.
+template <bool kShared>
+EMULATOR_INLINE bool conflicts(Stamp earlier, const Thread& thread, Distance tolerated = kOrdered) {
+  return earlier.time() >= horizon<kShared>() && distance<kShared>(earlier, thread) > tolerated &&
+         !is_acquired(earlier, thread);
 }
 
-[[noreturn]] void report_race(const Region& region, Address address, Stamp later, Stamp earlier) {
-  constexpr const char* kDoes[] = {"reads", "writes", "starts a cp.async to", "updates", "sets"};
-  constexpr const char* kDid[] = {"read", "wrote", "is still filling", "updated", "set"};
-  const char* lack = is_in_flight(earlier) ? "its cp.async has not been committed and waited for"
-                     : later.warp() == earlier.warp()
-                         ? "no __syncthreads() or __syncwarp() lies between the two"
-                         : "no __syncthreads() lies between the two";
-  unwritten_read.region = nullptr;
-  fail("race", {&threads[later.thread()], later.code, earlier.code},
-       "this thread %s byte %zu of %s, which thread %s %s, and %s", kDoes[int(later.access())],
-       size_t(address - region.start), region.name,
-       Coordinates(threads[earlier.thread()].index).text, kDid[int(earlier.access())], lack);
-}
-
-// Gives each History to fewer bytes, so that neighbouring narrow writes are not taken for a race.
-void refine(Region& region, int grain) {
-  std::vector<History> finer(region.histories.size() << (region.grain - grain));
-  for (size_t i = 0; i < finer.size(); ++i)
-    finer[i] = region.histories[i >> (region.grain - grain)];
-  region.histories.swap(finer);
-  region.grain = grain;
-}
-
-// Of two earlier members, keeps the one that a later access is less likely to be ordered after.
-inline void join(Crowd& crowd, const Thread& thread, Stamp stamp) {
-  const Stamp &last = crowd.last, &other = crowd.other;
-  if (last.time() >= block_synced) {
-    const bool other_is_foreign = other.time() >= block_synced && other.warp() != thread.warp();
-    if (last.warp() != thread.warp() || (!other_is_foreign && !is_ordered(last, thread))) {
-      crowd.other = last;
-    }
+// Of the two earlier stamps, keeps the one that a later access is less likely to be ordered after.
+template <bool kShared>
+EMULATOR_INLINE void remember(Stamp* pair, Stamp stamp, const Thread& thread) {
+  Stamp &last = pair[0], &farthest = pair[1];
+  if (last.time() >= horizon<kShared>()) {
+    const Distance far = distance<kShared>(last, thread);
+    if (far != kOrdered && far >= distance<kShared>(farthest, thread)) farthest = last;
   }
-  crowd.last = stamp;
+  last = stamp;
 }
 
-// A member that this thread is not ordered after, or null.
-inline const Stamp* unordered_member(const Crowd& crowd, const Thread& thread) {
-  if (crowd.last.time() < block_synced) return nullptr;
-  if (!is_ordered(crowd.last, thread)) return &crowd.last;
-  return is_ordered(crowd.other, thread) ? nullptr : &crowd.other;
+// An atomic has seen all the earlier ones on its word. So the block that drew a counter's last
+// ticket may reset it, and after a message may read it. Any other plain read of a running sum is a
+// race, even where its block has chanced to come last.
+bool drew_last_ticket(const MemoryEvent& event, Plane own, Stamp last, Stamp earlier) {
+  const bool has_message = event.thread.messages.acquired || block->messages.acquired;
+  return (own == kWrites || (own == kReads && has_message)) &&
+         distance<false>(last, event.thread) == kOrdered &&
+         distance<false>(earlier, event.thread) == kOtherBlock;
 }
 
-inline History* first_history(Region& region, Address address, size_t bytes) {
-  const size_t offset = address - region.start;
-  if ((offset | bytes) & ((1 << region.grain) - 1)) refine(region, __builtin_ctzll(offset | bytes));
-  return &region.histories[offset >> region.grain];
+// Compares with the reads and the atomics of other threads.
+template <bool kShared>
+NOINLINE void check_crowds(const MemoryEvent& event, const Page& page, size_t cell, Plane own) {
+  for (Plane plane : {kReads, kAtomics, kBlockAtomics}) {
+    if (!page.planes[plane] || (plane == own && own != kBlockAtomics)) continue;
+    // Two atomics exclude each other as far as the narrower scope reaches.
+    const Distance tolerated = plane >= kAtomics && own >= kAtomics ? kOtherWarp : kOrdered;
+    const Stamp last = page.stamps(plane, cell)[0], farthest = page.stamps(plane, cell)[1];
+    if (conflicts<kShared>(last, event.thread, tolerated)) judge_conflict(event, last);
+    if (!conflicts<kShared>(farthest, event.thread, tolerated)) continue;
+    if (!kShared && plane == kAtomics && drew_last_ticket(event, own, last, farthest)) continue;
+    judge_conflict(event, farthest);
+  }
 }
 
-// Reads race with writes and atomics, and atomics with writes and reads.
-template <Crowd History::* kOwn, Crowd History::* kRivals>
-__attribute__((always_inline)) inline void check_read(const Thread& thread, Region& region,
-                                                      Address address, size_t bytes, Stamp stamp) {
-  History* history = first_history(region, address, bytes);
-  bool written = false;
-  for (const History* end = history + (bytes >> region.grain); history < end; ++history) {
-    const Stamp& write = history->write;
-    const Stamp* rival = is_in_flight(write) || !is_ordered(write, thread)
-                             ? &write
-                             : unordered_member(history->*kRivals, thread);
-    if (rival) report_race(region, address, stamp, *rival);
-    written |= write.time() >= block_began || history->atomics.last.time() >= block_began;
-    join(history->*kOwn, thread, stamp);
+template <bool kShared>
+EMULATOR_INLINE Plane plane_of(const MemoryEvent& event) {
+  if (!is_atomic(event.access)) return is_read(event.access) ? kReads : kWrites;
+  return !kShared && sites[event.site].scope == Scope::kBlock ? kBlockAtomics : kAtomics;
+}
+
+// The event lies within one page. Only rare paths get a copy of it, so it can stay in registers.
+template <bool kShared>
+EMULATOR_INLINE void check_page(const MemoryEvent& event) {
+  const Thread& thread = event.thread;
+  const Plane own = plane_of<kShared>(event);
+  const Page& page = event.region.shadow->page_for(event.address, event.bytes, own);
+  const Stamp stamp(event.access == Access::kAsyncWrite ? kNever : now, thread.id, event.site);
+  const bool has_crowds =
+      page.planes[kAtomics] || page.planes[kBlockAtomics] || (own != kReads && page.planes[kReads]);
+  // Whatever the host has done happens before the work that it starts later: it needs no stamp.
+  const bool is_kept = kShared || !is_hosts_turn();
+  bool is_written = false;
+  size_t cell = page.cell_of(event.address);
+  for (const size_t end = cell + (event.bytes >> page.grain); cell < end; ++cell) {
+    if (has_crowds) {
+      check_crowds<kShared>(MemoryEvent(event), page, cell, own);
+      is_written |= page.planes[kAtomics] && page.stamps(kAtomics, cell)->time() >= block->began;
+    }
+    if (page.planes[kWrites]) {
+      const Stamp write = *page.stamps(kWrites, cell);
+      is_written |= write.time() >= block->began;
+      if (conflicts<kShared>(write, thread)) {
+        if (own == kWrites && excuse_if_same_value(MemoryEvent(event), write)) continue;
+        judge_conflict(MemoryEvent(event), write);
+      }
+    }
+    if (is_kept && own == kWrites) *page.stamps(own, cell) = stamp;
+    if (is_kept && own != kWrites) remember<kShared>(page.stamps(own, cell), stamp, thread);
   }
   // A struct's padding is never written, so one written byte excuses the rest. They hold NaNs.
-  if (!written && !unwritten_read.region && stamp.access() != Access::kExchange) {
-    unwritten_read = {&region, address, bytes, stamp};
+  if (kShared && !is_written && own != kWrites && event.access != Access::kExchange) {
+    note_unwritten_read(MemoryEvent(event));
   }
+  if (!kShared && own == kWrites) ++progress;
 }
 
-void check_atomic(const Thread& thread, Region& region, Address address, size_t bytes,
-                  Stamp stamp) {
-  settle_twin_write();
-  check_read<&History::atomics, &History::reads>(thread, region, address, bytes, stamp);
-}
-
-void check_write(const Thread& thread, Region& region, Address address, size_t bytes, Stamp stamp) {
-  settle_twin_write();
-  History* history = first_history(region, address, bytes);
-  for (const History* end = history + (bytes >> region.grain); history < end; ++history) {
-    for (const Crowd* crowd : {&history->reads, &history->atomics}) {
-      const Stamp* rival = unordered_member(*crowd, thread);
-      if (rival) report_race(region, address, stamp, *rival);
-    }
-    const Stamp& write = history->write;
-    if (is_in_flight(write)) report_race(region, address, stamp, write);
-    if (is_ordered(write, thread)) {
-      history->write = stamp;
-    } else if (stamp.code == write.code && stamp.access() == Access::kWrite &&
-               bytes <= sizeof(twin_write.value)) {
-      twin_write = {{&region, address, bytes, stamp}, write, {}};  // the first stays on record
-      memcpy(twin_write.value, reinterpret_cast<void*>(address), bytes);
-    } else {
-      report_race(region, address, stamp, write);
-    }
+NOINLINE void check_pages(MemoryEvent part) {
+  for (const Address end = part.address + part.bytes; part.address < end;
+       part.address += part.bytes) {
+    part.bytes = std::min(end - part.address, kPageBytes - part.address % kPageBytes);
+    part.region.space == Space::kShared ? check_page<true>(part) : check_page<false>(part);
   }
 }
 
 }  // namespace
 
-__attribute__((always_inline)) inline void check_race(Thread& thread, Region& region,
-                                                      Address address, size_t bytes, Access access,
-                                                      Address code) {
-  const Stamp stamp(now, access, thread.id, code);
-  if (access == Access::kRead) {
-    check_read<&History::reads, &History::atomics>(thread, region, address, bytes, stamp);
-  } else {
-    (is_atomic(access) ? check_atomic : check_write)(thread, region, address, bytes, stamp);
-  }
+EMULATOR_INLINE void check_race(const MemoryEvent& event) {
+  if (event.address % kPageBytes + event.bytes > kPageBytes) return check_pages(event);
+  event.region.space == Space::kShared ? check_page<true>(event) : check_page<false>(event);
 }
 
-inline void settle_twin_write() {
-  const SharedAccess& second = twin_write.second;
-  if (!second.region) return;
-  if (memcmp(twin_write.value, reinterpret_cast<void*>(second.address), second.bytes) != 0) {
-    report_race(*second.region, second.address, second.stamp, twin_write.first);
-  }
-  twin_write.second.region = nullptr;
+// A read that the thread's own compare-and-swap follows is only a guess, which the atomic tests.
+void excuse_guess(const MemoryEvent& atomic) {
+  const Page& page = atomic.region.shadow->page_for(atomic.address, atomic.bytes, kAtomics);
+  if (!page.planes[kReads]) return;
+  const Stamp read = *page.stamps(kReads, page.cell_of(atomic.address));
+  if (read.time() == now && read.thread() == atomic.thread.id) sites[read.site()].signals = true;
 }
 
-void report_unwritten_read() {
-  if (!unwritten_read.region) return;
-  const SharedAccess read = unwritten_read;
-  unwritten_read.region = nullptr;
-  fail("uninitialized", {&threads[read.stamp.thread()], read.stamp.code},
-       "this thread reads byte %zu of %s, which nothing in this block has written",
-       size_t(read.address - read.region->start), read.region->name);
-}
-
-void order_new_block() {
-  twin_write.second.region = unwritten_read.region = nullptr;
-  block_began = block_synced = ++now;
-}
-
-void order_block() {
-  settle_twin_write();
-  report_unwritten_read();
-  block_synced = ++now;
-}
-
-void order_lanes(Warp& warp, Lanes lanes) {
-  WarpClock& clock = warp_clocks[&warp - warps];
-  ++now;
-  if (lanes == warp.present) {
-    clock.all = now;
-    return;
-  }
-  // Each of these lanes now comes after the others, and after all that any of them came after.
-  uint64_t known[kWarpSize] = {};
-  for_each_lane(lanes, [&](int lane) {
-    for (int other = 0; other < kWarpSize; ++other) {
-      known[other] = lanes >> other & 1 ? now : std::max(known[other], clock.pair[lane][other]);
-    }
-  });
-  for_each_lane(lanes, [&](int lane) { std::copy_n(known, kWarpSize, clock.pair[lane]); });
-}
-
-// ---- cp.async. The bytes move at once, but to touch them before the wait is a race. ----
-
-void start_async_copy(void* shared, const void* global, size_t bytes, size_t source_bytes) {
-  require_capability(80, "cp.async", CALLER);
-  Thread& thread = *running;
-  const Address to = Address(shared);
-  if (source_bytes > 0) check_access(thread, Address(global), source_bytes, Access::kRead, CALLER);
-  check_access(thread, to, bytes, Access::kAsyncWrite, CALLER);
-  require_shared(thread, to, "cp.async", CALLER);
-  memset(shared, 0, bytes);
-  if (source_bytes > 0) memcpy(shared, global, source_bytes);
-  thread.copies.push_back({to, bytes, CALLER, thread.copy_groups});
-}
-
-void commit_async_copies() { ++running->copy_groups; }
-
-void wait_async_copies(int pending_groups) {
-  Thread& thread = *running;
-  auto copy = thread.copies.begin();
-  for (; copy != thread.copies.end() && copy->group < thread.copy_groups - pending_groups; ++copy) {
-    Region& region = *find_device_region(copy->to, copy->bytes);
-    History* history = first_history(region, copy->to, copy->bytes);
-    for (size_t i = 0; i < copy->bytes >> region.grain; ++i) {
-      history[i].write = Stamp(now, Access::kWrite, thread.id, copy->code);
-    }
-  }
-  thread.copies.erase(thread.copies.begin(), copy);
+// From here on, it is an ordinary write by the thread that waited for it.
+void land_async_write(const MemoryEvent& event) {
+  const Page& page = event.region.shadow->page_for(event.address, event.bytes, kWrites);
+  std::fill_n(page.stamps(kWrites, page.cell_of(event.address)), event.bytes >> page.grain,
+              Stamp(now, event.thread.id, event.site));
 }
 
 }  // namespace cuda_emulator

@@ -1,23 +1,14 @@
-// Runs one block. Each thread is a fiber that runs until it must wait for others; the lowest ready
-// lane of the same warp goes next, and then the next warp. So every run is the same.
+// Runs one block's threads. Each is a fiber that runs until it must wait for others; the lowest
+// ready lane of the same warp goes next, and then the next warp.
 #include "fibers.h"
-#include "runtime.h"
+#include "threads.h"
 
 uint3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace cuda_emulator {
 namespace {
 
-const KernelCall* block_call;
 void* host_stack_pointer;
-int warp_count;
-
-struct Barrier {
-  int expected;  // the threads that have not left by `return`
-  Tally votes, result;
-  int line;
-  const Thread* first;
-} barrier;
 
 inline void switch_to(Thread* next, void** save) {
   if (next == running) return;
@@ -32,17 +23,16 @@ inline void switch_to(Thread* next, void** save) {
   const WarpOperation* operation = waiter.operation;
   const Thread* absent = nullptr;
   int missing = 0;
-  for (int id = 0; id < warp_count * kWarpSize; ++id) {
-    const Thread& other = threads[id];
-    const Warp& warp = warps[id / kWarpSize];
-    const Lanes lane = 1u << id % kWarpSize;
+  for (const Thread& other : block->threads) {
+    const Warp& warp = block->warps[other.warp()];
+    const Lanes lane = 1u << other.lane();
     if (!(warp.present & lane)) continue;
     if (operation && (other.warp() != waiter.warp() || !(waiter.mask & lane))) continue;
     const bool same = other.operation == operation && (!operation || other.mask == waiter.mask);
     if (same && !(warp.finished & lane)) continue;
     if (missing++ == 0) absent = &other;
   }
-  const bool finished = warps[absent->warp()].finished >> absent->lane() & 1;
+  const bool finished = block->warps[absent->warp()].finished >> absent->lane() & 1;
   fail("divergence", {&waiter, waiter.code, finished ? 0 : absent->code},
        "%d of the threads that this %s waits for never reach it. Thread %s %s", missing,
        operation ? operation->name : "__syncthreads()", Coordinates(absent->index).text,
@@ -52,33 +42,37 @@ inline void switch_to(Thread* next, void** save) {
 
 void leave_warp(Thread& thread) {
   if (settings.on_launch) count_recorded_requests();
+  const int warp_count = block->warps.size();
   for (int step = 1; step <= warp_count; ++step) {
-    const Warp& warp = warps[(thread.warp() + step) % warp_count];
+    const Warp& warp = block->warps[(thread.warp() + step) % warp_count];
     if (warp.ready) {
       return switch_to(&warp.threads[__builtin_ctz(warp.ready)], &thread.stack_pointer);
     }
   }
-  for (int w = 0; w < warp_count; ++w) {
-    const Lanes waiting = warps[w].present & ~warps[w].finished;
-    if (waiting) report_deadlock(warps[w].threads[__builtin_ctz(waiting)]);
+  for (const Warp& warp : block->warps) {
+    const Lanes waiting = warp.present & ~warp.finished;
+    if (waiting && block->sleepers.empty()) report_deadlock(warp.threads[__builtin_ctz(waiting)]);
   }
-  switch_fiber(&thread.stack_pointer, host_stack_pointer);
+  end_turn();
 }
 
 // Returns when the running thread has its next turn.
 inline void run_next(Thread& thread, const Warp& warp) {
-  settle_twin_write();
+  compare_stored_values();
   if (!warp.ready) return leave_warp(thread);
   switch_to(&warp.threads[__builtin_ctz(warp.ready)], &thread.stack_pointer);
 }
 
 bool release_barrier_if_full() {
+  Barrier& barrier = block->barrier;
   if (!barrier.first || barrier.votes.yes + barrier.votes.no < barrier.expected) return false;
   if (settings.on_launch) count_recorded_requests();
+  compare_stored_values();
+  report_unwritten_read();
   order_block();
   ++counts.barriers;
   barrier = {barrier.expected, {}, barrier.votes, 0, nullptr};
-  for (int w = 0; w < warp_count; ++w) warps[w].ready = warps[w].present;
+  for (Warp& warp : block->warps) warp.ready = warp.present;
   return true;
 }
 
@@ -91,7 +85,8 @@ inline void release_lanes_if_gathered(Warp& warp, const Thread& waiter) {
     agree &= other.operation == waiter.operation && other.mask == waiter.mask;
   });
   if (!agree) return;
-  settle_twin_write();
+  compare_stored_values();
+  if (block->has_messages) share_acquired(warp, lanes);
   waiter.operation->finish(warp, lanes);
   if (settings.on_launch && lanes == warp.present) count_recorded_requests();
   warp.gathering &= ~lanes;
@@ -100,19 +95,20 @@ inline void release_lanes_if_gathered(Warp& warp, const Thread& waiter) {
 
 // Lets the first warp that has a thread left go first.
 const Warp& first_present_warp() {
-  return *std::find_if(warps, warps + warp_count, [](const Warp& warp) { return warp.present; });
+  return *std::find_if(block->warps.begin(), block->warps.end(),
+                       [](const Warp& warp) { return warp.present; });
 }
 
 void thread_main() {
-  block_call->run(block_call->closure);
+  launched->call.run(launched->call.closure);
   Thread& thread = *running;
-  Warp& warp = warps[thread.warp()];
+  Warp& warp = block->warps[thread.warp()];
   const Lanes self = 1u << thread.lane();
   warp.ready &= ~self;
   if (!(warp.finished & self)) {
     // A thread that returns early is excused from all that follows, as on every GPU since Volta.
     warp.present &= ~self;
-    --barrier.expected;
+    --block->barrier.expected;
     for_each_lane(warp.gathering, [&](int lane) {
       if (warp.gathering >> lane & 1) release_lanes_if_gathered(warp, warp.threads[lane]);
     });
@@ -123,31 +119,49 @@ void thread_main() {
 
 }  // namespace
 
-void run_block(const KernelCall& call, dim3 shape) {
-  const int count = shape.x * shape.y * shape.z;
-  block_call = &call;
-  warp_count = (count + kWarpSize - 1) / kWarpSize;
-  barrier = {count, {}, {}, 0, nullptr};
-  for (int w = 0; w < warp_count; ++w) {
-    const Lanes lanes = kAllLanes >> std::max(0, (w + 1) * kWarpSize - count);
-    warps[w] = {&threads[w * kWarpSize], lanes, 0, lanes, 0};
+void start_threads() {
+  const int count = blockDim.x * blockDim.y * blockDim.z;
+  block->threads.resize(count);
+  block->warps.resize((count + kWarpSize - 1) / kWarpSize);
+  block->barrier = {count, {}, {}, 0, nullptr};
+  for (int first = 0; first < count; first += kWarpSize) {
+    const Lanes lanes = kAllLanes >> std::max(0, first + kWarpSize - count);
+    block->warps[first / kWarpSize] = {&block->threads[first], lanes, 0, lanes, 0, 0, {}};
   }
   uint3 index{};
-  for (int id = 0; id < count; ++id) {
-    Thread& thread = threads[id];
-    if (!thread.stack) thread.stack = allocate_stack();
-    thread.stack_pointer = start_fiber(thread.stack, id, thread_main);
-    thread.id = id;
+  unsigned id = 0;
+  for (Thread& thread : block->threads) {
+    thread.id = id++;
     thread.index = index;
-    thread.polled = thread.recorded = thread.asked_at = 0;
+    thread.signals = thread.recorded = thread.asked_at = 0;
     thread.has_returned = false;
-    thread.copies.clear();
-    if (++index.x == shape.x) index.x = 0, ++index.y;
-    if (index.y == shape.y) index.y = 0, ++index.z;
+    thread.messages = {};
+    thread.polls.clear();
+    start_fiber(thread, thread_main);
+    if (++index.x == blockDim.x) index.x = 0, ++index.y;
+    if (index.y == blockDim.y) index.y = 0, ++index.z;
   }
-  switch_to(&threads[0], &host_stack_pointer);
+}
+
+void run_threads() {
+  const Warp& warp = *std::find_if(block->warps.begin(), block->warps.end(),
+                                   [](const Warp& warp) { return warp.ready; });
+  switch_to(&warp.threads[__builtin_ctz(warp.ready)], &host_stack_pointer);
   running = nullptr;
   running_stack = 0;
+}
+
+void end_turn() {
+  if (settings.on_launch) count_recorded_requests();
+  switch_fiber(&running->stack_pointer, host_stack_pointer);
+}
+
+void sleep_thread(const Sleeper& sleeper) {
+  Thread& thread = *running;
+  Warp& warp = block->warps[thread.warp()];
+  block->sleepers.push_back(sleeper);
+  warp.ready &= ~(1u << thread.lane());
+  run_next(thread, warp);
 }
 
 void return_early() {
@@ -155,13 +169,14 @@ void return_early() {
 }
 
 void reach_closing_brace() {
-  if (!running->has_returned) warps[running->warp()].finished |= 1u << running->lane();
+  if (!running->has_returned) block->warps[running->warp()].finished |= 1u << running->lane();
 }
 
 Tally sync_block(int line, bool vote) {
   if (!running) fail("invalid-call", {nullptr, CALLER}, "host code calls __syncthreads()");
   Thread& thread = *running;
-  Warp& warp = warps[thread.warp()];
+  Warp& warp = block->warps[thread.warp()];
+  Barrier& barrier = block->barrier;
   thread.code = CALLER;
   thread.operation = nullptr;
   thread.has_returned = false;
@@ -183,7 +198,7 @@ Tally sync_block(int line, bool vote) {
 void gather(const WarpOperation& operation, Lanes mask, void* operands, Address code) {
   if (!running) fail("invalid-call", {nullptr, code}, "host code calls %s", operation.name);
   Thread& thread = *running;
-  Warp& warp = warps[thread.warp()];
+  Warp& warp = block->warps[thread.warp()];
   const Lanes self = 1u << thread.lane();
   if (!(mask & self)) {
     fail("divergence", {&thread, code}, "lane %d calls this %s, but the mask 0x%08x leaves it out",
@@ -202,26 +217,17 @@ void gather(const WarpOperation& operation, Lanes mask, void* operands, Address 
 
 void let_others_run() {
   Thread& thread = *running;
-  settle_twin_write();
-  const Lanes later = warps[thread.warp()].ready & ~1u << thread.lane();
+  compare_stored_values();
+  const Lanes later = block->warps[thread.warp()].ready & ~1u << thread.lane();
   if (!later) return leave_warp(thread);
-  switch_to(&warps[thread.warp()].threads[__builtin_ctz(later)], &thread.stack_pointer);
-}
-
-// A thread that keeps returning to one address may be waiting for another thread to change it.
-void note_poll(Address address) {
-  constexpr int kPatience = 256;
-  if (!running) return;
-  running->polls = address == running->polled ? running->polls + 1 : 1;
-  running->polled = address;
-  if (running->polls % kPatience == 0) let_others_run();
+  switch_to(&block->warps[thread.warp()].threads[__builtin_ctz(later)], &thread.stack_pointer);
 }
 
 // The lanes that stand at this line once every ready lane of the warp has had a turn to get there.
 unsigned active_lanes(int line) {
   Thread& thread = *running;
-  const Warp& warp = warps[thread.warp()];
-  settle_twin_write();
+  const Warp& warp = block->warps[thread.warp()];
+  compare_stored_values();
   thread.asked_at = line;
   while (thread.asked_at) {
     Lanes here = 0, on_their_way = 0;

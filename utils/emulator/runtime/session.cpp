@@ -11,8 +11,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <string_view>
 
-#include "runtime.h"
+#include "streams.h"
+#include "threads.h"
 
 namespace cuda_emulator {
 namespace {
@@ -135,6 +137,11 @@ class Watch {
   stack_t previous_stack_;
 };
 
+// A sampled launch reads zeros where other blocks' results should be, so these prove nothing.
+bool may_depend_on_values(std::string_view kind) {
+  return kind == "assertion" || kind == "arithmetic" || kind == "divergence";
+}
+
 // Runs `body`, which calls `entry` in a kernel library. Returns null, or the fault.
 template <typename Body>
 const Report* run_session(const Settings& wanted, void* entry, Body body) {
@@ -158,7 +165,12 @@ const Report* run_session(const Settings& wanted, void* entry, Body body) {
   in_session = in_program = false;
   forget_launch();
   forget_host_calls();
+  forget_streams();
+  forget_order();
+  forget_blocks();
+  forget_sites();
   release_buffers();
+  settings.sampling = {};
   fflush(stdout);
   return report.kind ? &report : nullptr;
 }
@@ -178,13 +190,14 @@ void fail(const char* kind, Place place, const char* format, ...) {
         stderr);
     _Exit(1);
   }
+  if (running && is_sampled() && may_depend_on_values(kind)) abandon_block();
   in_session = false;
   if (running) report_unwritten_read();  // its garbage may be the cause
   report.kind = kind;
-  report.kernel = running_name;
+  report.kernel = launched ? launched->call.name : nullptr;
   report.code = library_offset(place.code);
   report.other_code = library_offset(place.other_code);
-  if (running) report.kernel_code = library_offset(Address(prepared_kernel) + 1);
+  if (running) report.kernel_code = library_offset(Address(launched->kernel) + 1);
   report.has_thread = place.thread != nullptr;
   if (place.thread) report.block = blockIdx, report.thread = place.thread->index;
   va_list values;
@@ -225,8 +238,7 @@ EXPORT const Report* emulator_call(const Settings* wanted, Launcher* launcher,
   for (const Tensor* tensor = tensors; tensor < tensors + tensor_count; ++tensor) {
     buffers.push_back({tensor->start, tensor->bytes, Space::kGlobal, tensor->name});
   }
-  static char stream;
-  torch_stream = reinterpret_cast<cudaStream_t>(&stream);
+  torch_stream = pytorch_stream();
   *message = "the launcher called exit()";
   return run_session(*wanted, reinterpret_cast<void*>(launcher),
                      [&] { *message = launcher(arguments, count, torch_stream, 0); });

@@ -1,7 +1,7 @@
 // ldmatrix, mma.sync and WMMA. The last lane to arrive collects all lanes' registers into whole
 // matrices, does the work, and deals the results out again.
 #include "numbers.h"
-#include "runtime.h"
+#include "threads.h"
 
 namespace cuda_emulator {
 namespace {
@@ -47,8 +47,9 @@ void finish_matrix_load(Warp& warp, Lanes lanes) {
   for (int lane = 0; lane < 8 * first.count; ++lane) {
     Thread& thread = warp.threads[lane];
     rows[lane] = warp.operands<MatrixLoad>(lane).row;
-    check_access(thread, Address(rows[lane]), 16, Access::kRead, thread.code);
-    require_shared(thread, Address(rows[lane]), "ldmatrix", thread.code);
+    const Region& region =
+        check_access(thread, Address(rows[lane]), 16, Access::kRead, thread.code);
+    require_shared(region, {&thread, thread.code}, "ldmatrix");
   }
   for (int lane = 0; lane < kWarpSize; ++lane) {
     const int r = lane / 4, p = 2 * (lane % 4);

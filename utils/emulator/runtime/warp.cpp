@@ -1,5 +1,5 @@
 // __syncwarp, shuffles and votes.
-#include "runtime.h"
+#include "threads.h"
 
 namespace cuda_emulator {
 namespace {

@@ -22,7 +22,7 @@ void on_host(int how, const float* from, int count, cudaStream_t stream) {
 }
 
 __global__ void busy_kernel(float* out, int steps) {
-  for (int step = 0; step < steps; ++step) out[threadIdx.x] += 1;
+  for (int step = 0; step < steps; ++step) atomicAdd(&out[threadIdx.x], 1);
 }
 
 void busy(float* out, int blocks, int steps, cudaStream_t stream) {
@@ -41,6 +41,25 @@ void roomy(float* out, int asked, int used, bool same_kernel, cudaStream_t strea
   (same_kernel ? roomy_kernel<0> : roomy_kernel<1>)<<<1, 1, used, stream>>>(out);
 }
 
+void clear_then_peek(float* from, float* to, bool on_its_stream, cudaStream_t stream) {
+  cudaMemsetAsync(from, 0, sizeof(float), on_its_stream ? stream : nullptr);
+  peek(from, 0, to, stream);
+}
+
+__global__ void shift_kernel(const float* from, float* to) { to[blockIdx.x] = from[blockIdx.x]; }
+
+void shift(const float* from, float* to, int count, cudaStream_t stream) {
+  shift_kernel<<<count, 1, 0, stream>>>(from, to);
+}
+
+__global__ void roll_call_kernel(int* order, int* count) {
+  order[atomicAdd(count, 1)] = blockIdx.x;
+}
+
+void roll_call(int* order, int* count, int blocks, cudaStream_t stream) {
+  roll_call_kernel<<<blocks, 1, 0, stream>>>(order, count);
+}
+
 void refuse(float*) { require(false, "not today"); }
 
 LADDER_BIND(peek)
@@ -48,4 +67,7 @@ LADDER_BIND(on_default_stream)
 LADDER_BIND(on_host)
 LADDER_BIND(busy)
 LADDER_BIND(roomy)
+LADDER_BIND(clear_then_peek)
+LADDER_BIND(shift)
+LADDER_BIND(roll_call)
 LADDER_BIND(refuse)

@@ -20,6 +20,7 @@ PLANTED = {
     if (found := re.search(r"// FAULT (.+): ([\w-]+)$", line))
     for name in found[1].split(", ")
 }
+TIMED = {name for name, (kind, _) in PLANTED.items() if kind in ("endless", "deadlock")}
 
 
 @functools.cache
@@ -39,7 +40,7 @@ def fault_of(compiler):
 
 @pytest.mark.parametrize("name", PLANTED)
 def test_fault_is_found_at_its_line(fault_of, name, monkeypatch):
-    if name == "endless_loop":
+    if name in TIMED:
         monkeypatch.setenv("LADDER_EMULATOR_SECONDS", "0.5")
     fault = fault_of(name)
     assert (fault.kind, fault.line) == PLANTED[name], fault
@@ -114,7 +115,7 @@ def test_faults_leave_nothing_behind(fault_of, compiler):
         return launches
 
     before = transpose()
-    for name in sorted(PLANTED.keys() - {"endless_loop"}):
+    for name in sorted(PLANTED.keys() - TIMED):
         with emulator.counting():
             assert fault_of(name).kind == PLANTED[name][0]
     assert transpose() == before

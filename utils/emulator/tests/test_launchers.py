@@ -20,6 +20,9 @@ PEEK, ON_DEFAULT_STREAM, ON_HOST, BUSY, ROOMY, REFUSE = (
     Launcher(SOURCE, name)
     for name in ("peek", "on_default_stream", "on_host", "busy", "roomy", "refuse")
 )
+CLEAR_THEN_PEEK, SHIFT, ROLL_CALL = (
+    Launcher(SOURCE, name) for name in ("clear_then_peek", "shift", "roll_call")
+)
 FOR_EVER = 2**31 - 1
 
 
@@ -58,6 +61,49 @@ def test_a_launcher_cannot_compute_on_the_host(compiler, how):
 def test_a_launcher_must_use_its_stream():
     with pytest.raises(KernelFault, match="not on PyTorch's stream"):
         ON_DEFAULT_STREAM(torch.ones(1), torch.ones(1))
+
+
+def test_a_launchers_memset_must_use_its_stream():
+    x, out = torch.ones(1), torch.ones(1)
+    CLEAR_THEN_PEEK(x, out, True)
+    assert out.item() == 0
+    with pytest.raises(KernelFault, match=r"race.*cudaMemsetAsync wrote"):
+        CLEAR_THEN_PEEK(x, out, False)
+
+
+def test_views_of_one_tensor_race_where_they_overlap():
+    x = torch.arange(8.0)
+    SHIFT(x[:4], x[:4], 4)
+    SHIFT(x[:4], x[4:], 4)
+    with pytest.raises(KernelFault, match="race"):
+        SHIFT(x[:2], x[1:3], 2)
+
+
+def block_order(blocks):
+    order, count = torch.zeros(blocks, dtype=torch.int32), torch.zeros(1, dtype=torch.int32)
+    ROLL_CALL(order, count, blocks)
+    return order.tolist()
+
+
+@pytest.mark.parametrize("blocks", [2, 12, 1000])
+def test_the_seed_decides_the_order_of_the_blocks(monkeypatch, blocks):
+    monkeypatch.delenv("LADDER_EMULATOR_SEED", raising=False)
+    assert block_order(blocks)[0] != 0
+    orders = set()
+    for seed in range(8):
+        monkeypatch.setenv("LADDER_EMULATOR_SEED", str(seed))
+        order = block_order(blocks)
+        assert sorted(order) == list(range(blocks))
+        assert block_order(blocks) == order
+        orders.add(tuple(order))
+    assert len(orders) == min(blocks, 8)
+
+
+@pytest.mark.parametrize("text", ["soon", "-1", "1.5"])
+def test_the_seed_must_be_a_whole_number(monkeypatch, text):
+    monkeypatch.setenv("LADDER_EMULATOR_SEED", text)
+    with pytest.raises(ValueError, match="LADDER_EMULATOR_SEED"):
+        block_order(1)
 
 
 def test_a_launchers_complaint_reaches_python():

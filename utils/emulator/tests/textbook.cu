@@ -12,7 +12,10 @@ struct Scratch {
 __device__ int total;
 
 __global__ void unrolled_warp_sum(volatile int* values) {
-  for (int step = 32; step > 0; step /= 2) values[threadIdx.x] += values[threadIdx.x + step];
+  for (int step = 32; step > 0; step /= 2) {
+    if (threadIdx.x < step) values[threadIdx.x] += values[threadIdx.x + step];
+    __syncwarp();
+  }
 }
 
 __global__ void by_reference(int& __restrict__ sum, const int& term, int copy) {

@@ -19,11 +19,10 @@ EMULATOR_INLINE int __syncthreads_and(int vote, int line = __builtin_LINE()) {
 }
 EMULATOR_INLINE void __syncwarp(unsigned mask = ~0u) { cuda_emulator::sync_warp(mask); }
 
-// One thread runs at a time, so every write is visible at once.
-EMULATOR_INLINE void __threadfence() {}
-EMULATOR_INLINE void __threadfence_block() {}
-EMULATOR_INLINE void __threadfence_system() {}
-EMULATOR_INLINE void __nanosleep(unsigned) { cuda_emulator::let_others_run(); }
+EMULATOR_INLINE void __threadfence_block() { cuda_emulator::fence(cuda_emulator::Scope::kBlock); }
+EMULATOR_INLINE void __threadfence() { cuda_emulator::fence(cuda_emulator::Scope::kDevice); }
+EMULATOR_INLINE void __threadfence_system() { cuda_emulator::fence(cuda_emulator::Scope::kSystem); }
+EMULATOR_INLINE void __nanosleep(unsigned) { cuda_emulator::sleep_briefly(); }
 
 // ---- Shuffles and votes ----
 
@@ -55,39 +54,33 @@ EMULATOR_INLINE unsigned __match_any_sync(unsigned mask, T value) {
 
 // ---- Atomics: each stores `update` and returns `old` ----
 
-#define EMULATOR_ATOMIC(name, update, ...)                                            \
-  template <typename T>                                                               \
-  EMULATOR_INLINE T name(T* address, __VA_ARGS__ cuda_emulator::Converted<T> value) { \
-    using namespace cuda_emulator;                                                    \
-    const T old = reinterpret<T>(begin_atomic(address, sizeof(T)));                   \
-    end_atomic(address, sizeof(T), reinterpret<uint64_t, T>(update));                 \
-    return old;                                                                       \
+#define EMULATOR_SCOPED_ATOMIC(name, scope, kind, update, ...)                                  \
+  template <typename T>                                                                         \
+  EMULATOR_INLINE T name(T* address, __VA_ARGS__ cuda_emulator::Converted<T> value) {           \
+    using namespace cuda_emulator;                                                              \
+    const T old = reinterpret<T>(begin_atomic(address, sizeof(T), Atomic::kind, Scope::scope)); \
+    end_atomic(address, sizeof(T), reinterpret<uint64_t, T>(update));                           \
+    return old;                                                                                 \
   }
-EMULATOR_ATOMIC(atomicAdd, old + value, )
-EMULATOR_ATOMIC(atomicSub, old - value, )
-EMULATOR_ATOMIC(atomicAnd, (old & value), )
-EMULATOR_ATOMIC(atomicOr, old | value, )
-EMULATOR_ATOMIC(atomicXor, old ^ value, )
-EMULATOR_ATOMIC(atomicInc, old >= value ? 0 : old + 1, )
-EMULATOR_ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1, )
+#define EMULATOR_ATOMIC(name, ...)                          \
+  EMULATOR_SCOPED_ATOMIC(name##_block, kBlock, __VA_ARGS__) \
+  EMULATOR_SCOPED_ATOMIC(name, kDevice, __VA_ARGS__)        \
+  EMULATOR_SCOPED_ATOMIC(name##_system, kSystem, __VA_ARGS__)
+EMULATOR_ATOMIC(atomicExch, kExchange, value, )
+EMULATOR_ATOMIC(atomicAdd, kUpdate, old + value, )
+EMULATOR_ATOMIC(atomicSub, kUpdate, old - value, )
+EMULATOR_ATOMIC(atomicAnd, kUpdate, (old & value), )
+EMULATOR_ATOMIC(atomicOr, kUpdate, old | value, )
+EMULATOR_ATOMIC(atomicXor, kUpdate, old ^ value, )
+EMULATOR_ATOMIC(atomicInc, kUpdate, old >= value ? 0 : old + 1, )
+EMULATOR_ATOMIC(atomicDec, kUpdate, old == 0 || old > value ? value : old - 1, )
 // `| 0` refuses floating-point types, as nvcc does.
-EMULATOR_ATOMIC(atomicMin, (old < value ? old : value) | 0, )
-EMULATOR_ATOMIC(atomicMax, (old > value ? old : value) | 0, )
-EMULATOR_ATOMIC(atomicCAS, (old == expected ? value : old) | 0,
+EMULATOR_ATOMIC(atomicMin, kCompare, (old < value ? old : value) | 0, )
+EMULATOR_ATOMIC(atomicMax, kCompare, (old > value ? old : value) | 0, )
+EMULATOR_ATOMIC(atomicCAS, kCompare, (old == expected ? value : old) | 0,
                 cuda_emulator::Converted<T> expected, )
 #undef EMULATOR_ATOMIC
-
-// The only one that may be the first to write a word of shared memory.
-template <typename T>
-EMULATOR_INLINE T atomicExch(T* address, cuda_emulator::Converted<T> value) {
-  using namespace cuda_emulator;
-  const T old = reinterpret<T>(begin_atomic(address, sizeof(T), true));
-  end_atomic(address, sizeof(T), reinterpret<uint64_t>(value));
-  return old;
-}
-
-#define atomicAdd_block atomicAdd
-#define atomicAdd_system atomicAdd
+#undef EMULATOR_SCOPED_ATOMIC
 
 // ---- Loads and stores with cache hints ----
 

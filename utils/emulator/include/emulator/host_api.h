@@ -1,6 +1,5 @@
-// The CUDA runtime's calls. All work is done at once, so streams and events have nothing to order.
-// They have C++ linkage, so that the real libcudart in the same process cannot be mistaken for
-// them.
+// The CUDA runtime's calls. They have C++ linkage, so that the real libcudart in the same process
+// cannot be mistaken for them. Copies are in copy_api.h, streams and graphs in stream_api.h.
 #pragma once
 
 #include "interface.h"
@@ -18,14 +17,6 @@ enum cudaError_t {
   cudaErrorUnknown = 999,
 };
 using cudaError = cudaError_t;
-
-enum cudaMemcpyKind {
-  cudaMemcpyHostToHost,
-  cudaMemcpyHostToDevice,
-  cudaMemcpyDeviceToHost,
-  cudaMemcpyDeviceToDevice,
-  cudaMemcpyDefault,
-};
 
 enum cudaDeviceAttr {
   cudaDevAttrMaxThreadsPerBlock,
@@ -93,22 +84,10 @@ struct cudaLaunchConfig_t {
   unsigned numAttrs;
 };
 
-typedef struct CUevent_st* cudaEvent_t;
-typedef void (*cudaHostFn_t)(void* data);
-typedef void (*cudaStreamCallback_t)(cudaStream_t stream, cudaError_t status, void* data);
-
 #define CUDART_CB
 #define CUDART_VERSION 13000
 
 #pragma GCC visibility push(default)
-namespace cuda_emulator {
-cudaError_t copy_to_symbol(const void* symbol, size_t offset, const void* from, size_t bytes,
-                           cudaMemcpyKind kind);
-cudaError_t copy_from_symbol(void* to, const void* symbol, size_t offset, size_t bytes,
-                             cudaMemcpyKind kind);
-void* address_of_symbol(const void* symbol);
-}  // namespace cuda_emulator
-
 long long clock64();  // the host's nanoseconds
 
 cudaError_t cudaGetLastError();
@@ -123,30 +102,17 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes);
 cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned flags = 0);
+cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t stream);
 cudaError_t cudaFree(void* pointer);
+cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream);
 cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned flags);
 cudaError_t cudaHostUnregister(void* pointer);
-cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind);
-cudaError_t cudaMemset(void* to, int value, size_t bytes);
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
-
-cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned flags = 0);
-cudaError_t cudaEventDestroy(cudaEvent_t event);
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream = nullptr);
-cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end);
-cudaError_t cudaStreamCreate(cudaStream_t* stream, unsigned flags = 0);
 #pragma GCC visibility pop
 
-#define cudaStreamLegacy cudaStream_t(nullptr)
-#define cudaStreamPerThread cudaStream_t(nullptr)
-#define cudaEventCreateWithFlags cudaEventCreate
-#define cudaStreamCreateWithFlags cudaStreamCreate
-#define cudaThreadSynchronize cudaDeviceSynchronize
 #define cudaMallocHost cudaMallocManaged  // pinned memory, too, is open to both sides
 #define cudaHostAlloc cudaMallocManaged
 #define cudaFreeHost cudaFree
-#define cudaMemcpyToSymbolAsync cudaMemcpyToSymbol
-#define cudaMemcpyFromSymbolAsync cudaMemcpyFromSymbol
 
 inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
 inline cudaError_t cudaGetDeviceCount(int* count) { return *count = 1, cudaSuccess; }
@@ -157,32 +123,6 @@ inline cudaError_t cudaRuntimeGetVersion(int* version) { return cudaDriverGetVer
 inline cudaError_t cudaSetDeviceFlags(unsigned) { return cudaSuccess; }
 inline cudaError_t cudaDeviceSetLimit(cudaLimit, size_t) { return cudaSuccess; }
 inline cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache) { return cudaSuccess; }
-inline cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
-inline cudaError_t cudaDeviceReset() { return cudaSuccess; }
-inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
-inline cudaError_t cudaStreamQuery(cudaStream_t) { return cudaSuccess; }
-inline cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
-inline cudaError_t cudaEventSynchronize(cudaEvent_t) { return cudaSuccess; }
-inline cudaError_t cudaEventQuery(cudaEvent_t) { return cudaSuccess; }
-inline cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned = 0) {
-  return cudaSuccess;
-}
-
-inline cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
-  if (least) *least = 0;
-  if (greatest) *greatest = 0;
-  return cudaSuccess;
-}
-inline cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int) {
-  return cudaStreamCreate(stream, flags);
-}
-inline cudaError_t cudaLaunchHostFunc(cudaStream_t, cudaHostFn_t function, void* data) {
-  return function(data), cudaSuccess;
-}
-inline cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t function,
-                                         void* data, unsigned) {
-  return function(stream, cudaSuccess, data), cudaSuccess;
-}
 
 template <typename T>
 cudaError_t cudaHostGetDevicePointer(T** on_device, void* on_host, unsigned) {
@@ -206,8 +146,8 @@ EMULATOR_INLINE cudaError_t cudaMallocManaged(T** pointer, size_t bytes, unsigne
   return cudaMallocManaged((void**)pointer, bytes);
 }
 template <typename T>
-EMULATOR_INLINE cudaError_t cudaMallocAsync(T** pointer, size_t bytes, cudaStream_t) {
-  return cudaMalloc(pointer, bytes);
+EMULATOR_INLINE cudaError_t cudaMallocAsync(T** pointer, size_t bytes, cudaStream_t stream) {
+  return cudaMallocAsync((void**)pointer, bytes, stream);
 }
 template <typename T>
 EMULATOR_INLINE cudaError_t cudaMallocPitch(T** pointer, size_t* pitch, size_t row_bytes,
@@ -218,47 +158,6 @@ EMULATOR_INLINE cudaError_t cudaMallocPitch(T** pointer, size_t* pitch, size_t r
 template <typename... Hint>
 cudaError_t cudaMemPrefetchAsync(const void*, size_t, Hint...) {
   return cudaSuccess;
-}
-EMULATOR_INLINE cudaError_t cudaFreeAsync(void* pointer, cudaStream_t) { return cudaFree(pointer); }
-
-EMULATOR_INLINE cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes,
-                                            cudaMemcpyKind kind, cudaStream_t = nullptr) {
-  return cudaMemcpy(to, from, bytes, kind);
-}
-EMULATOR_INLINE cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from,
-                                         size_t from_pitch, size_t row_bytes, size_t rows,
-                                         cudaMemcpyKind kind) {
-  for (size_t row = 0; row < rows; ++row) {
-    cudaMemcpy((char*)to + row * to_pitch, (const char*)from + row * from_pitch, row_bytes, kind);
-  }
-  return cudaSuccess;
-}
-EMULATOR_INLINE cudaError_t cudaMemset2D(void* to, size_t pitch, int value, size_t row_bytes,
-                                         size_t rows) {
-  for (size_t row = 0; row < rows; ++row) cudaMemset((char*)to + row * pitch, value, row_bytes);
-  return cudaSuccess;
-}
-EMULATOR_INLINE cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes,
-                                            cudaStream_t = nullptr) {
-  return cudaMemset(to, value, bytes);
-}
-template <typename T>
-EMULATOR_INLINE cudaError_t cudaMemcpyToSymbol(const T& symbol, const void* from, size_t bytes,
-                                               size_t offset = 0,
-                                               cudaMemcpyKind kind = cudaMemcpyHostToDevice,
-                                               cudaStream_t = nullptr) {
-  return cuda_emulator::copy_to_symbol((const void*)&symbol, offset, from, bytes, kind);
-}
-template <typename T>
-EMULATOR_INLINE cudaError_t cudaMemcpyFromSymbol(void* to, const T& symbol, size_t bytes,
-                                                 size_t offset = 0,
-                                                 cudaMemcpyKind kind = cudaMemcpyDeviceToHost,
-                                                 cudaStream_t = nullptr) {
-  return cuda_emulator::copy_from_symbol(to, (const void*)&symbol, offset, bytes, kind);
-}
-template <typename T>
-EMULATOR_INLINE cudaError_t cudaGetSymbolAddress(void** address, const T& symbol) {
-  return *address = cuda_emulator::address_of_symbol((const void*)&symbol), cudaSuccess;
 }
 
 template <typename... Parameter>

@@ -65,8 +65,16 @@ bool declare_variable(const volatile void* start, size_t bytes, const char* name
 void* checked_copy(void* to, const void* from, size_t bytes);
 void* checked_fill(void* to, int value, size_t bytes);
 
+// The threads for which an atomic is atomic, or a fence orders memory.
+enum class Scope : uint8_t { kBlock, kDevice, kSystem };
+
+// An exchange needs no earlier value. A comparing atomic may leave the word as it is.
+enum class Atomic : uint8_t { kUpdate, kExchange, kCompare };
+
+void fence(Scope scope);
+
 // No other thread runs between the two halves of an atomic operation.
-uint64_t begin_atomic(const void* address, size_t bytes, bool is_exchange = false);
+uint64_t begin_atomic(const void* address, size_t bytes, Atomic kind, Scope scope);
 void end_atomic(void* address, size_t bytes, uint64_t value);
 
 void start_async_copy(void* shared, const void* global, size_t bytes, size_t source_bytes);
@@ -87,7 +95,7 @@ uint64_t shuffle(Shuffle kind, unsigned mask, uint64_t value, int operand, int w
 unsigned ballot(unsigned mask, bool vote);
 unsigned match(unsigned mask, uint64_t value);
 unsigned active_lanes(int line);
-void let_others_run();
+void sleep_briefly();
 
 // ---- Numbers and tensor cores ----
 

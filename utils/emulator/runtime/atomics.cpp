@@ -1,0 +1,109 @@
+// Atomics, volatile accesses and fences: how threads pass order to each other through memory.
+//
+// A fence releases all that its thread comes after. The thread's later atomics and volatile stores
+// leave that in their word's mailbox, and whoever reads the word in one of those two ways acquires
+// it. A message reaches as far as the narrowest scope of the fence, the write and the read.
+//
+// The reader needs no fence of its own. PTX asks for one, but the programming guide's last-block
+// sum has none, and neither has much of the code that follows it.
+#include <optional>
+
+#include "threads.h"
+
+namespace cuda_emulator {
+namespace {
+
+// By address, for each scope. At block scope, each block has mailboxes of its own.
+std::map<std::pair<Address, Time>, Knowledge> mailboxes[kScopes];
+
+std::optional<MemoryEvent> open_atomic;  // between begin_atomic and end_atomic
+
+std::pair<Address, Time> mailbox_key(const MemoryEvent& event, int scope) {
+  return {event.address, Scope(scope) == Scope::kBlock ? block->began : 0};
+}
+
+// Only the host is outside the device, and only the block can see its shared memory.
+int reach_of(const MemoryEvent& event) {
+  const Space space = event.region.space;
+  const Scope widest = space == Space::kShared    ? Scope::kBlock
+                       : space == Space::kManaged ? Scope::kSystem
+                                                  : Scope::kDevice;
+  return int(std::min(widest, sites[event.site].scope));
+}
+
+void collect_mail(const MemoryEvent& event) {
+  for (int scope = 0; scope <= reach_of(event); ++scope) {
+    const auto found = mailboxes[scope].find(mailbox_key(event, scope));
+    if (found != mailboxes[scope].end()) acquire(event.thread, found->second);
+  }
+}
+
+void leave_mail(const MemoryEvent& event) {
+  for (int scope = 0; scope <= reach_of(event); ++scope) {
+    for (const Messages* messages : {&event.thread.messages, &block->messages}) {
+      if (!messages->fenced[scope]) continue;
+      Knowledge& mailbox = mailboxes[scope][mailbox_key(event, scope)];
+      mailbox = merge(mailbox, messages->fenced[scope]);
+    }
+  }
+}
+
+void check_volatile_host_access(Address address, size_t bytes, Access access, Address code) {
+  const auto& mail = mailboxes[int(Scope::kSystem)];
+  const auto found = mail.find({address, 0});
+  if (is_read(access) && found != mail.end()) acquire(host_thread, found->second);
+  check_host_access(address, bytes, access, code);
+}
+
+}  // namespace
+
+void fence(Scope scope) {
+  if (!running) fail("invalid-call", {nullptr, CALLER}, "host code calls __threadfence()");
+  keep_from_spinning(CALLER);
+  if (is_sampled()) return;
+  std::fill_n(running->messages.fenced, int(scope) + 1, release(*running));
+  block->has_messages = true;
+}
+
+NOINLINE void check_volatile_access(Address address, size_t bytes, Access access, Address code) {
+  if (!running) return check_volatile_host_access(address, bytes, access, code);
+  compare_stored_values();
+  const MemoryEvent event = locate(*running, address, bytes, access, code);
+  take_turns(event);
+  if (is_read(access)) collect_mail(event);
+  observe(event);
+  if (is_read(access)) return;
+  leave_mail(event);
+  ++progress;
+}
+
+uint64_t begin_atomic(const void* pointer, size_t bytes, Atomic kind, Scope scope) {
+  if (!running) fail("invalid-call", {nullptr, CALLER}, "host code calls an atomic function");
+  compare_stored_values();
+  check_alignment(*running, Address(pointer), bytes, "this access", CALLER);
+  const Access access = Access(int(Access::kUpdate) + int(kind));
+  const MemoryEvent event = locate(*running, Address(pointer), bytes, access, CALLER, scope);
+  if (access == Access::kCompare && !is_sampled()) excuse_guess(event);
+  take_turns(event);
+  collect_mail(event);
+  observe(event);
+  ++counts.atomics;
+  open_atomic.emplace(event);
+  return value_at({event.address, bytes});
+}
+
+void end_atomic(void* pointer, size_t bytes, uint64_t value) {
+  const bool changes = value != value_at({Address(pointer), bytes});
+  // A compare-and-swap that fails writes nothing.
+  if (changes || open_atomic->access != Access::kCompare) leave_mail(*open_atomic);
+  progress += changes;
+  memcpy(pointer, &value, bytes);
+}
+
+bool host_has_mail() { return !mailboxes[int(Scope::kSystem)].empty(); }
+
+void forget_mailboxes() {
+  for (auto& mail : mailboxes) mail.clear();
+}
+
+}  // namespace cuda_emulator

@@ -1,0 +1,228 @@
+// Runs a launch's blocks, in an order that the seed decides.
+//
+// A block keeps the CPU until it ends, all of its threads wait, or it yields at an atomic. Then
+// another takes a turn: a new one if the card has room, or one that can go on. Races show without
+// any such mixing, so most blocks need only one turn.
+#include <numeric>
+#include <random>
+
+#include "fibers.h"
+#include "threads.h"
+
+namespace cuda_emulator {
+namespace {
+
+constexpr uint64_t kYieldingBlocks = 32;    // the first of each launch
+constexpr uint64_t kLatestYield = 8;        // in atomics
+constexpr double kHopelessShare = 1.0 / 3;  // of a block's time limit, spent without any progress
+
+std::mt19937_64 generator;
+bool is_seeded;
+uint64_t blocks_ever;
+
+std::deque<Block> pool;
+std::vector<Block*> spare;
+std::deque<Block*> resident;  // begun and not ended, the longest idle first
+Block* in_place;              // the one whose stacks and shared memory are at their addresses
+
+// Visits every block once, by steps of a size that has no factor in common with their number.
+struct Order {
+  uint64_t total, started, next, step;
+  std::vector<uint64_t> sample;
+
+  uint64_t take() {
+    if (!sample.empty()) return sample[started++];
+    ++started;
+    return std::exchange(next, (next + step) % total);
+  }
+} order;
+
+size_t room() {
+  return resident_blocks(size_t(blockDim.x) * blockDim.y * blockDim.z, counts.shared_bytes);
+}
+
+void choose_order() {
+  const uint64_t total = uint64_t(gridDim.x) * gridDim.y * gridDim.z;
+  order = {total, 0, 0, 1, {}};
+  if (is_sampled()) {
+    order.sample = sample_blocks();
+    order.total = order.sample.size();
+    return;
+  }
+  if (total > 2) order.step = 2 + random_below(total - 2);
+  while (std::gcd(order.step, total) != 1) ++order.step;
+  // Without a seed, faults are met in block 0, where they are the easiest to follow. But if not all
+  // blocks fit the card, it comes last, since it is the one that others are apt to wait for.
+  order.next = settings.seed ? random_below(total) : total > room() ? order.step : 0;
+}
+
+void make_way_for(Block& next) {
+  if (in_place && in_place != &next) {
+    save_shared_memory(*in_place);
+    save_stacks(*in_place);
+  }
+  in_place = block = &next;
+}
+
+Block* start_block() {
+  if (order.started == order.total || (!resident.empty() && resident.size() >= room()))
+    return nullptr;
+  if (spare.empty()) spare.push_back(&pool.emplace_back());
+  make_way_for(*spare.back());
+  spare.pop_back();
+  block->yields_in = order.started == 0 ? 1 : 0;
+  if (order.started > 0 && order.started < kYieldingBlocks)
+    block->yields_in = 1 + random_below(kLatestYield);
+  block->index = coordinates_of(order.take(), gridDim);
+  block->serial = ++blocks_ever;
+  block->accesses = block->seconds = 0;
+  order_new_block();
+  begin_shared_memory();
+  start_threads();
+  return block;
+}
+
+bool has_ready_thread(const Block& candidate) {
+  const auto is_ready = [](const Warp& warp) { return warp.ready != 0; };
+  return std::any_of(candidate.warps.begin(), candidate.warps.end(), is_ready);
+}
+
+template <typename Wake>
+Block* resume_block(Wake wake) {
+  const auto found =
+      std::find_if(resident.begin(), resident.end(), [&](Block* one) { return wake(*one); });
+  if (found == resident.end()) return nullptr;
+  Block& next = **found;
+  resident.erase(found);
+  if (&next == in_place) return block;
+  make_way_for(next);
+  restore_shared_memory();
+  restore_stacks(next);
+  return block;
+}
+
+[[noreturn]] void report_hang() {
+  const Sleeper& sleeper = resident.front()->sleepers.front();
+  const Place place{sleeper.thread, sleeper.code};
+  blockIdx = resident.front()->index;
+  if (order.started == order.total) {
+    fail("deadlock", place,
+         "this thread waits for a change in memory, but every other thread has ended or waits too. "
+         "Neither the host nor a later launch can be counted on to run meanwhile");
+  }
+  fail("deadlock", place,
+       "this thread waits for a block that cannot start. The %s holds %zu of these %zu blocks at a "
+       "time, in any order, and all of those wait",
+       settings.card, resident.size(), size_t(order.total));
+}
+
+// Ends a launch that would take too long, or for ever.
+class Pace {
+ public:
+  // Once a second has passed, the blocks so far tell how long the rest would take.
+  void check_length() const {
+    const double elapsed = seconds_used - started_,
+                 expected = elapsed / order.started * order.total;
+    if (elapsed < std::min(1.0, settings.launch_seconds) || expected <= settings.launch_seconds)
+      return;
+    if (order.started == order.total && resident.empty()) return;
+    fail("too-large", {nullptr, Address(launched->call.caller)},
+         "its %zu blocks would take about %.0f s", size_t(order.total), expected);
+  }
+
+  // Every thread waits, and none has a reason to wake.
+  void check_standstill() {
+    if (std::exchange(progress_, progress) != progress) still_since_ = seconds_used;
+    if (seconds_used - still_since_ > kHopelessShare * settings.block_seconds) report_hang();
+    if (seconds_used - started_ > settings.launch_seconds) report_hang();
+  }
+
+ private:
+  double started_ = seconds_used, still_since_ = seconds_used;
+  uint64_t progress_ = progress - 1;
+};
+
+// Null when the launch is over.
+Block* next_block(Pace& pace) {
+  const auto can_go_on = [](Block& one) {
+    return has_ready_thread(one) || wake_if_changed(one, false);
+  };
+  // A block that has just given way is not the first choice.
+  const bool prefers_old = !resident.empty() && resident.back() != in_place && random_below(2);
+  Block* next = prefers_old ? resume_block(can_go_on) : nullptr;
+  if (!next) next = start_block();
+  if (next || resident.empty()) return next;
+  if (!prefers_old) next = resume_block(can_go_on);
+  if (!next) next = resume_block([](Block& one) { return wake_held_back(one, false); });
+  if (next) return next;
+  if (!is_sampled()) pace.check_standstill();  // else a block's share of accesses ends its wait
+  return resume_block(wake_waiters);
+}
+
+void take_turn() {
+  blockIdx = block->index;
+  block_started = seconds_used - block->seconds;
+  order_new_turn();
+  do {
+    run_threads();
+  } while (!has_ready_thread(*block) &&
+           (wake_if_changed(*block, true) || wake_held_back(*block, true)));
+  block->seconds = seconds_used - block_started;
+  counts.shared_bytes = std::max<int64_t>(counts.shared_bytes, block->shared_bytes);
+}
+
+void end_block() {
+  report_unwritten_read();
+  for (Thread& thread : block->threads) {
+    if (!thread.copies.empty()) land_all_copies(thread);
+  }
+  spare.push_back(std::exchange(in_place, nullptr));
+  ++progress;
+}
+
+}  // namespace
+
+void run_grid() {
+  counts.shared_bytes = launched->dynamic_bytes;
+  choose_order();
+  Pace pace;
+  while (next_block(pace)) {
+    take_turn();
+    if (has_ready_thread(*block) || !block->sleepers.empty()) {
+      resident.push_back(block);
+    } else {
+      end_block();
+      pace.check_length();
+    }
+  }
+  block_started = seconds_used;
+}
+
+// Of a sampled launch: the rest of this block has nothing more to tell.
+void abandon_block() {
+  for (Warp& warp : block->warps) warp.ready = 0;
+  block->sleepers.clear();
+  end_turn();
+  __builtin_unreachable();
+}
+
+uint3 coordinates_of(uint64_t number, dim3 shape) {
+  return {unsigned(number % shape.x), unsigned(number / shape.x % shape.y),
+          unsigned(number / shape.x / shape.y)};
+}
+
+// The generator's output is fixed by the C++ standard, so a seed means the same everywhere.
+uint64_t random_below(uint64_t bound) {
+  if (!std::exchange(is_seeded, true)) generator.seed(settings.seed);
+  return generator() % bound;
+}
+
+void forget_blocks() {
+  is_seeded = false;
+  in_place = nullptr;
+  resident.clear();
+  spare.clear();
+  pool.clear();
+}
+
+}  // namespace cuda_emulator

@@ -1,0 +1,88 @@
+// What threads learn through fences and atomics.
+//
+// A vector clock for each of a million threads would be too much to copy. So knowledge is a graph
+// of facts that never change: to release or merge adds one node, and a question searches back from
+// the newest. Only a conflict that no barrier or stream explains asks one.
+#include <queue>
+
+#include "order.h"
+
+namespace cuda_emulator {
+namespace {
+
+struct Fact {
+  Strand strand;
+  Time before;  // 0 in a node that only merges
+  Time learnt;
+  Knowledge sources[2];
+};
+
+std::deque<Fact> facts(1);  // the first is kNothing
+
+// A search that the next question can take up, as when one block reads every other block's result.
+struct Search {
+  Knowledge root = kNothing;
+  std::priority_queue<Knowledge> frontier = {};  // the newest first
+  std::unordered_map<Strand, Time> found = {};
+
+  const Fact& visit_next() {
+    const Knowledge next = frontier.top();
+    while (!frontier.empty() && frontier.top() == next) frontier.pop();
+    const Fact& fact = facts[next];
+    for (Knowledge source : fact.sources) {
+      if (source) frontier.push(source);
+    }
+    if (fact.before) found[fact.strand] = std::max(found[fact.strand], fact.before);
+    return fact;
+  }
+};
+
+// A thread asks its own knowledge and its block's in turn, so the last two searches are kept.
+Search searches[2];
+
+Search& search_from(Knowledge root) {
+  if (searches[0].root != root) std::swap(searches[0], searches[1]);
+  if (searches[0].root != root) {
+    searches[0] = Search{root};
+    searches[0].frontier.push(root);
+  }
+  return searches[0];
+}
+
+}  // namespace
+
+Knowledge learn(Strand strand, Time before, Knowledge one, Knowledge other) {
+  facts.push_back({strand, before, now, {one, other}});
+  return facts.size() - 1;
+}
+
+Knowledge merge(Knowledge one, Knowledge other) {
+  const auto [older, newer] = std::minmax(one, other);
+  const Knowledge* sources = facts[newer].sources;
+  if (!older || older == newer || sources[0] == older || sources[1] == older) return newer;
+  return learn(0, 0, older, newer);
+}
+
+// Whether it covers what any of these strands did at this time.
+bool knows(Knowledge knowledge, std::initializer_list<Strand> strands, Time time) {
+  if (!knowledge) return false;
+  Search& search = search_from(knowledge);
+  for (Strand strand : strands) {
+    const auto found = search.found.find(strand);
+    if (found != search.found.end() && time < found->second) return true;
+  }
+  // A fact tells nothing of what came after it.
+  while (!search.frontier.empty() && time < facts[search.frontier.top()].learnt) {
+    const Fact& fact = search.visit_next();
+    if (time < fact.before && std::count(strands.begin(), strands.end(), fact.strand)) return true;
+  }
+  return false;
+}
+
+void forget_knowledge() {
+  if (facts.size() == 1) return;
+  facts.resize(1);
+  for (Search& search : searches) search = Search{};
+}
+
+}  // namespace cuda_emulator

@@ -1,0 +1,151 @@
+// The device's memory, and the stream of accesses to it.
+//
+// Every access, whoever makes it, becomes a MemoryEvent in memory.cpp. That checks its bounds, and
+// hands it to the race detector and to the counts.
+#pragma once
+
+#include "order.h"
+
+namespace cuda_emulator {
+
+enum class Access : uint8_t {
+  kRead,
+  kVolatileRead,
+  kWrite,
+  kVolatileWrite,
+  kAsyncWrite,
+  kUpdate,  // the atomics, in the order of `Atomic`
+  kExchange,
+  kCompare,
+};
+
+constexpr bool is_read(Access access) { return access <= Access::kVolatileRead; }
+constexpr bool is_atomic(Access access) { return access >= Access::kUpdate; }
+constexpr bool is_volatile(Access access) {
+  return access == Access::kVolatileRead || access == Access::kVolatileWrite;
+}
+
+class Shadow;
+
+// A stretch of memory that kernels may use.
+struct Region {
+  Address start;
+  size_t bytes;
+  Space space;
+  const char* name;
+  Address allocated_at = 0;  // the call of cudaMalloc, if that made it
+  Address freed_at = 0;
+  bool host_has_address = false;        // of a variable: cudaGetSymbolAddress has given it out
+  bool is_lazy = false;                 // of an allocation: made while launches were sampled
+  uint64_t declared_by = 0;             // of shared memory: the block whose values it holds
+  std::shared_ptr<Shadow> shadow = {};  // who has used it
+
+  bool holds(Address address, size_t count) const {
+    return address - start < bytes && count <= bytes - (address - start);
+  }
+};
+
+// An instruction that accesses memory.
+struct Site {
+  uint64_t key;
+  Region* region;  // the one that it used last, which is nearly always the one that it uses next
+  Address code;
+  Access access;
+  Scope scope;
+  bool signals;    // it has been seen to wait for, or to change, a word that threads signal with
+  Time held_back;  // the launch in which that last happened to it (waits.cpp)
+};
+
+inline Site sites[1 << 16];
+
+struct MemoryEvent {
+  Thread& thread;  // host_thread, outside kernels
+  Region& region;
+  Address address;
+  size_t bytes;
+  Access access;
+  unsigned site;
+};
+
+// The first eight bytes, or as many as there are.
+inline uint64_t value_at(Span word) {
+  uint64_t value = 0;
+  memcpy(&value, reinterpret_cast<const void*>(word.start), std::min(word.bytes, sizeof(value)));
+  return value;
+}
+
+// ---- Regions and bounds (regions.cpp) ----
+
+inline std::list<Region> buffers;  // tensors and allocations: they last until Python's call ends
+inline std::list<Region> freed_buffers;  // the latest, whose addresses are kept out of use
+inline std::list<Region>
+    variables;  // __device__ and __constant__, and __shared__ outside functions
+
+Region* find_device_region(Address address, size_t bytes);
+Region* find_variable(const void* address);
+Region& require_region(Place place, Address address, size_t bytes, Access access);
+Region& require_device_range(const void* pointer, size_t bytes, const char* action, Address code);
+Region* require_host_may_access(Address address, size_t bytes, Access access, Address code);
+void begin_launch_memory();
+
+// ---- Events (memory.cpp) ----
+
+EMULATOR_INLINE MemoryEvent locate(Thread& thread, Address address, size_t bytes, Access access,
+                                   Address code, Scope scope = Scope::kSystem);
+EMULATOR_INLINE void observe(const MemoryEvent& event);
+inline void check_alignment(Thread& thread, Address address, size_t alignment, const char* what,
+                            Address code);
+// All three of the above, for an instruction that the runtime carries out itself.
+Region& check_access(Thread& thread, Address address, size_t bytes, Access access, Address code);
+void require_shared(const Region& region, Place place, const char* instruction);
+void check_host_access(Address address, size_t bytes, Access access, Address code);
+// What host code or a copy does to a region whose bounds are already checked.
+void observe_from_host(Region& region, Address address, size_t bytes, Access access, Address code);
+void forget_recent_regions();
+void forget_sites();
+
+// ---- Races (races.cpp, conflicts.cpp) ----
+
+EMULATOR_INLINE void check_race(const MemoryEvent& event);
+void excuse_guess(const MemoryEvent& atomic);
+void land_async_write(const MemoryEvent& event);
+void judge_conflict(const MemoryEvent& event, Stamp earlier);
+bool excuse_if_same_value(const MemoryEvent& event, Stamp earlier);
+inline void compare_stored_values();
+void note_unwritten_read(const MemoryEvent& event);
+void report_unwritten_read();
+void report_suspects();
+void forget_conflicts();
+
+// ---- Atomics, volatile accesses and fences (atomics.cpp) ----
+
+void check_volatile_access(Address address, size_t bytes, Access access, Address code);
+bool host_has_mail();
+void forget_mailboxes();
+
+// ---- Allocations (allocations.cpp) ----
+
+constexpr size_t kDeviceBytes = size_t(4) << 30;
+constexpr size_t kAllocationGap = 4096;  // on both sides, so that an overrun hits no other buffer
+
+void* allocate_buffer(size_t bytes, Space space, const char* name, Address code);
+void* allocate_in_kernel(size_t bytes, Address code);
+void free_buffer(void* pointer, const char* action, Address code);
+void check_host_free(const void* pointer, Address code);
+void release_buffers();
+
+// ---- Sampled launches (sampling.cpp) ----
+
+std::vector<uint64_t> sample_blocks();
+void spend_sample(const MemoryEvent& event);
+bool is_lazy(const Region& region);
+void* map_lazily(size_t bytes);
+void unmap_lazily(void* start, size_t bytes);
+void drop_lazy_pages();
+
+// ---- Counts (counts.cpp) ----
+
+void record_access(const MemoryEvent& event);
+void count_recorded_requests();
+
+}  // namespace cuda_emulator

@@ -1,0 +1,91 @@
+// A sampled launch runs a few blocks of a full-size grid, over memory that is mostly not there.
+//
+// That is enough to meet the card's limits, and the offsets of the farthest blocks. The values mean
+// nothing, since the other blocks never run, so neither do races, unwritten reads and waits.
+#include <sys/mman.h>
+
+#include <set>
+
+#include "threads.h"
+
+namespace cuda_emulator {
+namespace {
+
+// Before a lazy buffer lies as much unused address space as a negative 32-bit index can reach with
+// 16-byte elements. So such an index lands in no other buffer. samples.py does the same.
+constexpr size_t kLazyGap = size_t(16) << 31;
+constexpr int kPagesBetweenDrops = 4096;
+constexpr size_t kSystemPageBytes = 4096;
+
+int pages_written;
+Address last_page_written;
+
+void* map_zeros(void* where, size_t bytes, int protection) {
+  const int flags = MAP_PRIVATE | MAP_ANON | MAP_NORESERVE | (where ? MAP_FIXED : 0);
+  void* start = mmap(where, bytes, protection, flags, -1, 0);
+#ifdef MADV_NOHUGEPAGE
+  if (start != MAP_FAILED) madvise(start, bytes, MADV_NOHUGEPAGE);
+#endif
+  return start == MAP_FAILED ? nullptr : start;
+}
+
+void drop_pages(Span span) {
+  map_zeros(reinterpret_cast<void*>(span.start), span.bytes, PROT_READ | PROT_WRITE);
+}
+
+}  // namespace
+
+// The grid's corners, the last block first, and then some from between them.
+std::vector<uint64_t> sample_blocks() {
+  const uint64_t x = gridDim.x, y = gridDim.y, z = gridDim.z, total = x * y * z;
+  const size_t wanted = std::min<uint64_t>(total, settings.sampling.blocks);
+  std::vector<uint64_t> sample;
+  std::set<uint64_t> taken;
+  const auto take = [&](uint64_t number) {
+    if (sample.size() < wanted && taken.insert(number).second) sample.push_back(number);
+  };
+  for (int corner : {7, 0, 1, 2, 4, 3, 5, 6}) {
+    take((corner & 1 ? x - 1 : 0) + (corner & 2 ? x * (y - 1) : 0) +
+         (corner & 4 ? x * y * (z - 1) : 0));
+  }
+  while (sample.size() < wanted) take(random_below(total));
+  return sample;
+}
+
+NOINLINE void spend_sample(const MemoryEvent& event) {
+  if (++block->accesses > settings.sampling.accesses) abandon_block();
+  if (is_read(event.access) || event.region.space == Space::kShared) return;
+  const Address page = event.address / kSystemPageBytes;
+  if (std::exchange(last_page_written, page) != page && ++pages_written == kPagesBetweenDrops) {
+    drop_lazy_pages();
+  }
+}
+
+bool is_lazy(const Region& region) {
+  const Span* lazy = settings.sampling.lazy;
+  return region.is_lazy || std::any_of(lazy, lazy + settings.sampling.lazy_count, [&](Span span) {
+           return region.start - span.start < span.bytes;
+         });
+}
+
+// Null if there is no room.
+void* map_lazily(size_t bytes) {
+  char* gap = static_cast<char*>(map_zeros(nullptr, kLazyGap + bytes + kAllocationGap, PROT_NONE));
+  return gap ? map_zeros(gap + kLazyGap, bytes, PROT_READ | PROT_WRITE) : nullptr;
+}
+
+void unmap_lazily(void* start, size_t bytes) {
+  munmap(static_cast<char*>(start) - kLazyGap, kLazyGap + bytes + kAllocationGap);
+}
+
+// Gives back the memory that writes have claimed. It then reads as zeros again.
+void drop_lazy_pages() {
+  pages_written = last_page_written = 0;
+  std::for_each(settings.sampling.lazy, settings.sampling.lazy + settings.sampling.lazy_count,
+                drop_pages);
+  for (const Region& buffer : buffers) {
+    if (buffer.is_lazy) drop_pages({buffer.start, buffer.bytes});
+  }
+}
+
+}  // namespace cuda_emulator
