@@ -32,6 +32,7 @@ int reach_of(const MemoryEvent& event) {
 }
 
 void collect_mail(const MemoryEvent& event) {
+  if (mailboxes[0].empty()) return;  // every message reaches its own block
   for (int scope = 0; scope <= reach_of(event); ++scope) {
     const auto found = mailboxes[scope].find(mailbox_key(event, scope));
     if (found != mailboxes[scope].end()) acquire(event.thread, found->second);
@@ -39,6 +40,7 @@ void collect_mail(const MemoryEvent& event) {
 }
 
 void leave_mail(const MemoryEvent& event) {
+  if (!event.thread.messages.fenced[0] && !block->messages.fenced[0]) return;
   for (int scope = 0; scope <= reach_of(event); ++scope) {
     for (const Messages* messages : {&event.thread.messages, &block->messages}) {
       if (!messages->fenced[scope]) continue;
@@ -96,8 +98,8 @@ void end_atomic(void* pointer, size_t bytes, uint64_t value) {
   const bool changes = value != value_at({Address(pointer), bytes});
   // A compare-and-swap that fails writes nothing.
   if (changes || open_atomic->access != Access::kCompare) leave_mail(*open_atomic);
-  progress += changes;
-  memcpy(pointer, &value, bytes);
+  progress += sites[open_atomic->site].changed = changes;
+  bytes == 4 ? memcpy(pointer, &value, 4) : memcpy(pointer, &value, bytes);
 }
 
 bool host_has_mail() { return !mailboxes[int(Scope::kSystem)].empty(); }

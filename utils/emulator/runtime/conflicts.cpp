@@ -104,9 +104,7 @@ bool is_atomic_load(const Site& read, const Site& other) {
 
 NOINLINE void judge_conflict(const MemoryEvent& event, Stamp earlier) {
   Site &site = sites[event.site], &other = sites[earlier.site()];
-  const Distance far = event.region.space == Space::kShared
-                           ? distance<true>(earlier, event.thread)
-                           : distance<false>(earlier, event.thread);
+  const Distance far = distance(earlier, event.thread, event.region.space == Space::kShared);
   const bool in_scope = far < kOtherBlock || std::min(site.scope, other.scope) > Scope::kBlock;
   if (in_scope && (is_atomic_load(site, other) || is_atomic_load(other, site))) return;
   const bool may_be_excused =
@@ -147,11 +145,11 @@ NOINLINE bool excuse_if_same_value(const MemoryEvent& event, Stamp earlier) {
   if (second_stores.empty() || second_stores.back().event.address != event.address) {
     second_stores.push_back({event, earlier, {bytes, event.bytes}});
   }
-  return true;
+  return has_values_to_compare = true;
 }
 
-inline void compare_stored_values() {
-  if (second_stores.empty()) return;
+NOINLINE void compare_second_stores() {
+  has_values_to_compare = false;
   for (const auto& [event, first, value] : second_stores) {
     const void* stored = reinterpret_cast<const void*>(event.address);
     if (memcmp(value.data(), stored, value.size()) != 0) judge_conflict(event, first);

@@ -162,7 +162,7 @@ Block* next_block(Pace& pace) {
 void take_turn() {
   blockIdx = block->index;
   block_started = seconds_used - block->seconds;
-  order_new_turn();
+  order_new_turn(resident.empty());
   do {
     run_threads();
   } while (!has_ready_thread(*block) &&

@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "fibers.h"
-#include "threads.h"
+#include "races.h"
 
 namespace cuda_emulator {
 namespace {
@@ -15,19 +15,52 @@ inline void limit_records() {
   if (settings.on_launch && ++running->recorded == 0) let_others_run();
 }
 
-template <size_t kBytes, Access kAccess>
-NOINLINE void on_distant_access(Address address, Address code) {
-  if (!running) return check_host_access(address, kBytes, kAccess, code);
-  limit_records();
-  if (kAccess == Access::kWrite) compare_stored_values();
-  observe(locate(*running, address, kBytes, kAccess, code));
+NOINLINE void on_event(Address address, size_t bytes, Access access, Address code) {
+  if (!running) return check_host_access(address, bytes, access, code);
+  if (access == Access::kWrite) compare_stored_values();
+  if (access == Access::kRead) limit_records();
+  observe(locate(*running, address, bytes, access, code));
+}
+
+// The site, if it has found this place in bounds before and may take the shortcut there.
+EMULATOR_INLINE const Site* routine_site(Address address, size_t bytes, Access access,
+                                         Address code) {
+  const Site& site = sites[home_slot(code, access)];
+  const size_t offset = address - site.shortcut.start;
+  const bool is_inside = offset < site.shortcut.bytes && offset + bytes <= site.shortcut.bytes;
+  return site.key == site_key(code, access) && is_inside ? &site : nullptr;
+}
+
+EMULATOR_INLINE Page& page_of(const Site& site, Address address) {
+  return site.pages[address / kPageBytes - site.shortcut.start / kPageBytes];
+}
+
+template <Access kAccess, bool kShared>
+NOINLINE void on_routine_access(Address address, size_t bytes, Page& page, unsigned site) {
+  const Stamp stamp(now, running->id, site);
+  if (address % kPageBytes + bytes > kPageBytes ||
+      !stamp_if_ordered<kShared, is_read(kAccess)>(page, address, bytes, stamp)) {
+    on_event(address, bytes, kAccess, sites[site].code);
+  }
+}
+
+template <Access kAccess>
+EMULATOR_INLINE void on_distant_access(Address address, size_t bytes, Address code) {
+  const Site* site = routine_site(address, bytes, kAccess, code);
+  if (!site || (!is_read(kAccess) && has_values_to_compare))
+    return on_event(address, bytes, kAccess, code);
+  if (!site->pages) return;  // a constant
+  Page& page = page_of(*site, address);
+  if (site->is_shared) return on_routine_access<kAccess, true>(address, bytes, page, site - sites);
+  if (is_read(kAccess) && __builtin_constant_p(bytes) && is_repeat(page, address, bytes)) return;
+  on_routine_access<kAccess, false>(address, bytes, page, site - sites);
 }
 
 // A thread's own stack holds its registers and local arrays.
 template <size_t kBytes, Access kAccess>
-inline void on_access(const void* pointer, Address code) {
+EMULATOR_INLINE void on_access(const void* pointer, Address code) {
   const Address address = Address(pointer);
-  if (address - running_stack >= kStackBytes) on_distant_access<kBytes, kAccess>(address, code);
+  if (address - running_stack >= kStackBytes) on_distant_access<kAccess>(address, kBytes, code);
 }
 
 inline void on_volatile_access(const void* pointer, size_t bytes, Access access, Address code) {
@@ -39,9 +72,8 @@ inline void on_volatile_access(const void* pointer, size_t bytes, Access access,
 NOINLINE void on_range(const void* pointer, size_t bytes, Access access, Address code) {
   const Address address = Address(pointer);
   if (address - running_stack < kStackBytes || bytes == 0) return;
-  if (!running) return check_host_access(address, bytes, access, code);
-  access == Access::kRead ? limit_records() : compare_stored_values();
-  observe(locate(*running, address, bytes, access, code));
+  is_read(access) ? on_distant_access<Access::kRead>(address, bytes, code)
+                  : on_distant_access<Access::kWrite>(address, bytes, code);
 }
 
 void* on_copy(void* to, const void* from, size_t bytes, Address code) {

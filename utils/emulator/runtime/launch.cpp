@@ -84,6 +84,7 @@ void forget_launch() {
   running_stack = 0;
   launched = nullptr;
   forget_conflicts();
+  forget_recent_regions();
   forget_undefined_shuffle();
 }
 

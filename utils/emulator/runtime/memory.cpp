@@ -5,27 +5,24 @@
 namespace cuda_emulator {
 namespace {
 
-constexpr size_t kRecentSites = 8192;
-
-std::unordered_map<uint64_t, uint16_t> site_numbers;  // by key; 0 is no site
-uint16_t recent_sites[kRecentSites];
+std::vector<Site*> used_sites;
 Region nowhere{};
 
-NOINLINE unsigned find_site(uint64_t key, Address code, Access access, Scope scope) {
-  const auto [entry, is_new] = site_numbers.try_emplace(key, site_numbers.size() + 1);
-  if (entry->second == 0) {
-    site_numbers.erase(entry);
+NOINLINE unsigned find_site(Address code, Access access, Scope scope) {
+  const uint64_t key = site_key(code, access, scope);
+  unsigned slot = home_slot(code, access);
+  while (sites[slot].key && sites[slot].key != key) slot = (slot + 1) % kSites;
+  if (sites[slot].key) return slot;
+  if (used_sites.size() + 1 == kSites)
     fail("too-large", {}, "more than 65,535 of its instructions access memory");
-  }
-  if (is_new) sites[entry->second] = {key, &nowhere, code, access, scope, false, 0};
-  return entry->second;
+  sites[slot] = {key, {}, nullptr, false, access, scope, false, false, code, &nowhere, 0};
+  used_sites.push_back(&sites[slot]);
+  return slot;
 }
 
-EMULATOR_INLINE unsigned site_of(Address code, Access access, Scope scope) {
-  const uint64_t key = code << 5 | int(access) << 2 | int(scope);
-  uint16_t& recent = recent_sites[(code / 4 * 2 + is_read(access)) % kRecentSites];
-  if (sites[recent].key != key) recent = find_site(key, code, access, scope);
-  return recent;
+inline unsigned site_of(Address code, Access access, Scope scope) {
+  const unsigned slot = home_slot(code, access);
+  return sites[slot].key == site_key(code, access, scope) ? slot : find_site(code, access, scope);
 }
 
 NOINLINE void find_region(Site& site, Thread& thread, Address address, size_t bytes) {
@@ -36,27 +33,30 @@ NOINLINE void find_region(Site& site, Thread& thread, Address address, size_t by
   }
   give_shadow(region);
   site.region = &region;
+  site.is_shared = region.space == Space::kShared;
+  site.pages = region.shadow ? region.shadow->page_at(region.start) : nullptr;
+  const bool is_watched = settings.on_launch || is_sampled();
+  site.shortcut = {region.start, is_watched ? 0 : region.bytes};
 }
 
 }  // namespace
 
 // Checks the bounds.
-EMULATOR_INLINE MemoryEvent locate(Thread& thread, Address address, size_t bytes, Access access,
-                                   Address code, Scope scope) {
+inline MemoryEvent locate(Thread& thread, Address address, size_t bytes, Access access,
+                          Address code, Scope scope) {
   const unsigned number = site_of(code, access, scope);
   Site& site = sites[number];
   if (!site.region->holds(address, bytes)) find_region(site, thread, address, bytes);
   return {thread, *site.region, address, bytes, access, number};
 }
 
-EMULATOR_INLINE void observe(const MemoryEvent& event) {
+inline void observe(const MemoryEvent& event) {
   if (is_sampled()) {
-    spend_sample(MemoryEvent(event));
+    spend_sample(event);
   } else if (event.region.shadow) {
     check_race(event);
   }
-  if (settings.on_launch && event.region.space != Space::kConstant)
-    record_access(MemoryEvent(event));
+  if (settings.on_launch && event.region.space != Space::kConstant) record_access(event);
 }
 
 inline void check_alignment(Thread& thread, Address address, size_t alignment, const char* what,
@@ -100,12 +100,12 @@ NOINLINE void observe_from_host(Region& region, Address address, size_t bytes, A
 }
 
 void forget_recent_regions() {
-  for (size_t site = 1; site <= site_numbers.size(); ++site) sites[site].region = &nowhere;
+  for (Site* site : used_sites) site->region = &nowhere, site->shortcut = {};
 }
 
 void forget_sites() {
-  for (size_t site = 1; site <= site_numbers.size(); ++site) sites[site].key = 0;
-  site_numbers.clear();
+  for (Site* site : used_sites) site->key = 0;
+  used_sites.clear();
 }
 
 }  // namespace cuda_emulator

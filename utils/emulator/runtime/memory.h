@@ -26,6 +26,7 @@ constexpr bool is_volatile(Access access) {
 }
 
 class Shadow;
+struct Page;
 
 // A stretch of memory that kernels may use.
 struct Region {
@@ -46,17 +47,34 @@ struct Region {
 };
 
 // An instruction that accesses memory.
-struct Site {
-  uint64_t key;
-  Region* region;  // the one that it used last, which is nearly always the one that it uses next
-  Address code;
+struct alignas(64) Site {
+  uint64_t key;  // 0 if the slot is free
+  // Where its hook may take the shortcut of races.h: nowhere, if anyone else watches the events.
+  Span shortcut;
+  Page* pages;  // of the shadow, from that span's first on
+  bool is_shared;
+
   Access access;
   Scope scope;
-  bool signals;    // it has been seen to wait for, or to change, a word that threads signal with
+  bool signals;  // it has been seen to wait for, or to change, a word that threads signal with
+  bool changed;  // its latest atomic changed the word
+  Address code;
+  Region* region;  // the one that it used last, which is nearly always the one that it uses next
   Time held_back;  // the launch in which that last happened to it (waits.cpp)
 };
 
-inline Site sites[1 << 16];
+constexpr size_t kSites = 1 << 16;
+
+inline Site sites[kSites];  // a hash table
+
+constexpr uint64_t site_key(Address code, Access access, Scope scope = Scope::kSystem) {
+  return code << 5 | int(access) << 2 | int(scope);
+}
+
+// Calls lie at least four bytes apart, and one call may both read and write.
+constexpr unsigned home_slot(Address code, Access access) {
+  return (code / 4 * 2 + is_read(access)) % kSites;
+}
 
 struct MemoryEvent {
   Thread& thread;  // host_thread, outside kernels
@@ -69,6 +87,7 @@ struct MemoryEvent {
 
 // The first eight bytes, or as many as there are.
 inline uint64_t value_at(Span word) {
+  if (word.bytes == 4) return *reinterpret_cast<const uint32_t*>(word.start);
   uint64_t value = 0;
   memcpy(&value, reinterpret_cast<const void*>(word.start), std::min(word.bytes, sizeof(value)));
   return value;
@@ -90,9 +109,9 @@ void begin_launch_memory();
 
 // ---- Events (memory.cpp) ----
 
-EMULATOR_INLINE MemoryEvent locate(Thread& thread, Address address, size_t bytes, Access access,
-                                   Address code, Scope scope = Scope::kSystem);
-EMULATOR_INLINE void observe(const MemoryEvent& event);
+inline MemoryEvent locate(Thread& thread, Address address, size_t bytes, Access access,
+                          Address code, Scope scope = Scope::kSystem);
+inline void observe(const MemoryEvent& event);
 inline void check_alignment(Thread& thread, Address address, size_t alignment, const char* what,
                             Address code);
 // All three of the above, for an instruction that the runtime carries out itself.
@@ -106,12 +125,16 @@ void forget_sites();
 
 // ---- Races (races.cpp, conflicts.cpp) ----
 
-EMULATOR_INLINE void check_race(const MemoryEvent& event);
+void check_race(const MemoryEvent& event);
 void excuse_guess(const MemoryEvent& atomic);
 void land_async_write(const MemoryEvent& event);
 void judge_conflict(const MemoryEvent& event, Stamp earlier);
 bool excuse_if_same_value(const MemoryEvent& event, Stamp earlier);
-inline void compare_stored_values();
+void compare_second_stores();
+inline bool has_values_to_compare;
+inline void compare_stored_values() {
+  if (has_values_to_compare) compare_second_stores();
+}
 void note_unwritten_read(const MemoryEvent& event);
 void report_unwritten_read();
 void report_suspects();

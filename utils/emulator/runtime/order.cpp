@@ -1,6 +1,7 @@
 // Keeps the happens-before relation that order.h describes.
 #include "order.h"
 
+#include "shadow.h"
 #include "threads.h"
 
 namespace cuda_emulator {
@@ -89,6 +90,7 @@ void order_host_after(const Clock& clock) {
   viewpoint.known = kNothing;
   works.clear();
   forget_messages();
+  clear_global_shadows();
 }
 
 void order_host_after_everything() { order_host_after(issued); }
@@ -99,6 +101,7 @@ void forget_order() {
   viewpoint = {};
   works.clear();
   forget_messages();
+  clear_global_shadows();
   become_one_thread();
 }
 
@@ -113,7 +116,9 @@ void order_new_block() {
   block->has_messages = false;
 }
 
-void order_new_turn() {
+void order_new_turn(bool is_only_block) {
+  if (is_only_block && !viewpoint.has_released)
+    viewpoint.silent_for = block->began - viewpoint.began;
   turn_began = ++now;
   turns.push_back({now, block->began, block->index});
 }
@@ -158,10 +163,9 @@ void share_acquired(Warp& warp, Lanes lanes) {
   for_each_lane(lanes, [&](int lane) { warp.threads[lane].messages.acquired = all; });
 }
 
-template <bool kShared>
-EMULATOR_INLINE Distance distance(Stamp earlier, const Thread& thread) {
+inline Distance distance(Stamp earlier, const Thread& thread, bool is_shared) {
   const Time time = earlier.time();
-  if (!kShared && time < turn_began) {
+  if (!is_shared && time < turn_began) {
     if (time < viewpoint.horizon) return kOrdered;
     if (time >= viewpoint.began && time < block->began) return kOtherBlock;
     const Distance far = distance_to_earlier_turn(time);
@@ -180,6 +184,7 @@ EMULATOR_INLINE Distance distance(Stamp earlier, const Thread& thread) {
 // ---- Messages ----
 
 Knowledge release(const Thread& thread) {
+  viewpoint.has_released = true;
   ++now;
   if (!block->released) {
     Knowledge known =
@@ -208,7 +213,7 @@ void acquire(Thread& thread, Knowledge knowledge) {
   if (running) block->has_messages = true;
 }
 
-bool is_acquired(Stamp earlier, const Thread& thread) {
+NOINLINE bool is_acquired(Stamp earlier, const Thread& thread) {
   const Time time = earlier.time();
   for (Knowledge known : {thread.messages.acquired, block->messages.acquired, viewpoint.known}) {
     if (!known) continue;

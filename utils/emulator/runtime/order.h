@@ -90,6 +90,9 @@ struct Viewpoint {
   Time horizon = kNever;  // everything before it is over
   Time began = kNever;
   Knowledge known = kNothing;
+  // For this long from `began`, the launch ran only blocks that have ended and released nothing.
+  Time silent_for = 0;
+  bool has_released = false;
 };
 
 inline Viewpoint viewpoint;
@@ -129,7 +132,7 @@ enum Distance { kOrdered, kOtherLane, kOtherWarp, kOtherBlock, kOtherWork };
 struct Warp;
 
 void order_new_block();
-void order_new_turn();
+void order_new_turn(bool is_only_block);
 void order_block();
 void order_lanes(Warp& warp, Lanes lanes);
 void share_acquired(Warp& warp, Lanes lanes);
@@ -139,8 +142,7 @@ Knowledge release(const Thread& thread);  // all that happens before this thread
 void acquire(Thread& thread, Knowledge knowledge);
 
 // An access happens before the thread's next one if its distance is kOrdered, or it is acquired.
-template <bool kShared>
-EMULATOR_INLINE Distance distance(Stamp earlier, const Thread& thread);
+inline Distance distance(Stamp earlier, const Thread& thread, bool is_shared);
 bool is_acquired(Stamp earlier, const Thread& thread);
 
 }  // namespace cuda_emulator

@@ -2,34 +2,33 @@
 //
 // Two accesses conflict if one writes and neither happens before the other. That depends on the
 // program's barriers, fences and waits, not on which thread chanced to run first.
-#include "shadow.h"
-#include "threads.h"
+#include "races.h"
 
 namespace cuda_emulator {
 namespace {
 
-// Everything that is older is ordered. That settles nearly every comparison.
-template <bool kShared>
-EMULATOR_INLINE Time horizon() {
-  return kShared ? block->synced : viewpoint.horizon;
+bool is_shared(const MemoryEvent& event) { return event.region.space == Space::kShared; }
+
+Distance distance(Stamp earlier, const MemoryEvent& event) {
+  return distance(earlier, event.thread, is_shared(event));
 }
 
 // `tolerated` is how far apart the two may lie without any order.
-template <bool kShared>
-EMULATOR_INLINE bool conflicts(Stamp earlier, const Thread& thread, Distance tolerated = kOrdered) {
-  return earlier.time() >= horizon<kShared>() && distance<kShared>(earlier, thread) > tolerated &&
-         !is_acquired(earlier, thread);
+bool conflicts(Stamp earlier, const MemoryEvent& event, Distance tolerated = kOrdered) {
+  return earlier.time() >= horizon(is_shared(event)) && distance(earlier, event) > tolerated &&
+         !is_acquired(earlier, event.thread);
 }
 
 // Of the two earlier stamps, keeps the one that a later access is less likely to be ordered after.
-template <bool kShared>
-EMULATOR_INLINE void remember(Stamp* pair, Stamp stamp, const Thread& thread) {
-  Stamp &last = pair[0], &farthest = pair[1];
-  if (last.time() >= horizon<kShared>()) {
-    const Distance far = distance<kShared>(last, thread);
-    if (far != kOrdered && far >= distance<kShared>(farthest, thread)) farthest = last;
-  }
-  last = stamp;
+void keep_farthest(const MemoryEvent& event, Page& page, Plane own, size_t cell) {
+  const Stamp last = page.planes[own][cell];
+  if (!is_shared(event) &&
+      stays_farthest<false>(page.at(own + 1, cell), last, {now, event.thread.id, 0}))
+    return;
+  const Distance far = distance(last, event);
+  if (far == kOrdered || far < distance(page.at(own + 1, cell), event)) return;
+  if (!page.planes[own + 1]) event.region.shadow->add_plane(page, own + 1);
+  page.planes[own + 1][cell] = last;
 }
 
 // An atomic has seen all the earlier ones on its word. So the block that drew a counter's last
@@ -37,95 +36,93 @@ EMULATOR_INLINE void remember(Stamp* pair, Stamp stamp, const Thread& thread) {
 // race, even where its block has chanced to come last.
 bool drew_last_ticket(const MemoryEvent& event, Plane own, Stamp last, Stamp earlier) {
   const bool has_message = event.thread.messages.acquired || block->messages.acquired;
-  return (own == kWrites || (own == kReads && has_message)) &&
-         distance<false>(last, event.thread) == kOrdered &&
-         distance<false>(earlier, event.thread) == kOtherBlock;
+  return (own == kWrites || (own == kReads && has_message)) && distance(last, event) == kOrdered &&
+         distance(earlier, event) == kOtherBlock;
 }
 
-// Compares with the reads and the atomics of other threads.
-template <bool kShared>
-NOINLINE void check_crowds(const MemoryEvent& event, const Page& page, size_t cell, Plane own) {
-  for (Plane plane : {kReads, kAtomics, kBlockAtomics}) {
-    if (!page.planes[plane] || (plane == own && own != kBlockAtomics)) continue;
-    // Two atomics exclude each other as far as the narrower scope reaches.
-    const Distance tolerated = plane >= kAtomics && own >= kAtomics ? kOtherWarp : kOrdered;
-    const Stamp last = page.stamps(plane, cell)[0], farthest = page.stamps(plane, cell)[1];
-    if (conflicts<kShared>(last, event.thread, tolerated)) judge_conflict(event, last);
-    if (!conflicts<kShared>(farthest, event.thread, tolerated)) continue;
-    if (!kShared && plane == kAtomics && drew_last_ticket(event, own, last, farthest)) continue;
-    judge_conflict(event, farthest);
-  }
+// Compares with other threads' reads, or with their atomics.
+void check_crowd(const MemoryEvent& event, const Page& page, size_t cell, Plane own, Plane plane) {
+  // Two atomics exclude each other as far as the narrower scope reaches.
+  const Distance tolerated = plane >= kAtomics && own >= kAtomics ? kOtherWarp : kOrdered;
+  const Stamp last = page.at(plane, cell), farthest = page.at(plane + 1, cell);
+  if (conflicts(last, event, tolerated)) judge_conflict(event, last);
+  if (!conflicts(farthest, event, tolerated)) return;
+  if (plane == kAtomics && drew_last_ticket(event, own, last, farthest)) return;
+  judge_conflict(event, farthest);
 }
 
-template <bool kShared>
-EMULATOR_INLINE Plane plane_of(const MemoryEvent& event) {
+Plane plane_of(const MemoryEvent& event) {
   if (!is_atomic(event.access)) return is_read(event.access) ? kReads : kWrites;
-  return !kShared && sites[event.site].scope == Scope::kBlock ? kBlockAtomics : kAtomics;
+  return !is_shared(event) && sites[event.site].scope == Scope::kBlock ? kBlockAtomics : kAtomics;
 }
 
-// The event lies within one page. Only rare paths get a copy of it, so it can stay in registers.
-template <bool kShared>
-EMULATOR_INLINE void check_page(const MemoryEvent& event) {
-  const Thread& thread = event.thread;
-  const Plane own = plane_of<kShared>(event);
-  const Page& page = event.region.shadow->page_for(event.address, event.bytes, own);
-  const Stamp stamp(event.access == Access::kAsyncWrite ? kNever : now, thread.id, event.site);
-  const bool has_crowds =
-      page.planes[kAtomics] || page.planes[kBlockAtomics] || (own != kReads && page.planes[kReads]);
-  // Whatever the host has done happens before the work that it starts later: it needs no stamp.
-  const bool is_kept = kShared || !is_hosts_turn();
+// The event lies within one page.
+void check_page(const MemoryEvent& event) {
+  const Plane own = plane_of(event);
+  keep_shadows_in_budget();
+  Page& page = event.region.shadow->page_for(event.address, event.bytes, own);
+  const Stamp stamp(event.access == Access::kAsyncWrite ? kNever : now, event.thread.id,
+                    event.site);
   bool is_written = false;
   size_t cell = page.cell_of(event.address);
   for (const size_t end = cell + (event.bytes >> page.grain); cell < end; ++cell) {
-    if (has_crowds) {
-      check_crowds<kShared>(MemoryEvent(event), page, cell, own);
-      is_written |= page.planes[kAtomics] && page.stamps(kAtomics, cell)->time() >= block->began;
+    for (Plane plane : {kReads, kAtomics, kBlockAtomics}) {
+      const bool commutes = plane == own && own != kBlockAtomics;
+      if (page.planes[plane] && !commutes) check_crowd(event, page, cell, own, plane);
     }
-    if (page.planes[kWrites]) {
-      const Stamp write = *page.stamps(kWrites, cell);
-      is_written |= write.time() >= block->began;
-      if (conflicts<kShared>(write, thread)) {
-        if (own == kWrites && excuse_if_same_value(MemoryEvent(event), write)) continue;
-        judge_conflict(MemoryEvent(event), write);
-      }
+    const Stamp write = page.at(kWrites, cell);
+    is_written |= std::max(write.time(), page.at(kAtomics, cell).time()) >= block->began;
+    if (conflicts(write, event)) {
+      if (own == kWrites && excuse_if_same_value(event, write)) continue;
+      judge_conflict(event, write);
     }
-    if (is_kept && own == kWrites) *page.stamps(own, cell) = stamp;
-    if (is_kept && own != kWrites) remember<kShared>(page.stamps(own, cell), stamp, thread);
+    // Whatever the host has done happens before the work that it issues later: it needs no stamp.
+    if (is_hosts_turn()) continue;
+    if (own != kWrites) keep_farthest(event, page, own, cell);
+    page.planes[own][cell] = stamp;
   }
   // A struct's padding is never written, so one written byte excuses the rest. They hold NaNs.
-  if (kShared && !is_written && own != kWrites && event.access != Access::kExchange) {
-    note_unwritten_read(MemoryEvent(event));
+  if (is_shared(event) && !is_written && own != kWrites && event.access != Access::kExchange) {
+    note_unwritten_read(event);
   }
-  if (!kShared && own == kWrites) ++progress;
-}
-
-NOINLINE void check_pages(MemoryEvent part) {
-  for (const Address end = part.address + part.bytes; part.address < end;
-       part.address += part.bytes) {
-    part.bytes = std::min(end - part.address, kPageBytes - part.address % kPageBytes);
-    part.region.space == Space::kShared ? check_page<true>(part) : check_page<false>(part);
-  }
+  if (own != kReads) page.changed = now;
+  progress += own == kWrites && !is_shared(event);
 }
 
 }  // namespace
 
-EMULATOR_INLINE void check_race(const MemoryEvent& event) {
-  if (event.address % kPageBytes + event.bytes > kPageBytes) return check_pages(event);
-  event.region.space == Space::kShared ? check_page<true>(event) : check_page<false>(event);
+NOINLINE void check_race(const MemoryEvent& event) {
+  if (event.address % kPageBytes + event.bytes > kPageBytes) {
+    MemoryEvent part = event;
+    for (const Address end = part.address + part.bytes; part.address < end;
+         part.address += part.bytes) {
+      part.bytes = std::min(end - part.address, kPageBytes - part.address % kPageBytes);
+      check_race(part);
+    }
+    return;
+  }
+  if (running && event.access == Access::kRead) {  // as when counting, or for a tensor core
+    Page& page = *event.region.shadow->page_at(event.address);
+    const Stamp stamp(now, event.thread.id, event.site);
+    if (is_shared(event) ? stamp_if_ordered<true, true>(page, event.address, event.bytes, stamp)
+                         : stamp_if_ordered<false, true>(page, event.address, event.bytes, stamp)) {
+      return;
+    }
+  }
+  check_page(event);
 }
 
 // A read that the thread's own compare-and-swap follows is only a guess, which the atomic tests.
 void excuse_guess(const MemoryEvent& atomic) {
-  const Page& page = atomic.region.shadow->page_for(atomic.address, atomic.bytes, kAtomics);
-  if (!page.planes[kReads]) return;
-  const Stamp read = *page.stamps(kReads, page.cell_of(atomic.address));
+  const Page& page = *atomic.region.shadow->page_at(atomic.address);
+  const Stamp read = page.at(kReads, page.cell_of(atomic.address));
   if (read.time() == now && read.thread() == atomic.thread.id) sites[read.site()].signals = true;
 }
 
 // From here on, it is an ordinary write by the thread that waited for it.
 void land_async_write(const MemoryEvent& event) {
-  const Page& page = event.region.shadow->page_for(event.address, event.bytes, kWrites);
-  std::fill_n(page.stamps(kWrites, page.cell_of(event.address)), event.bytes >> page.grain,
+  const Page& page = *event.region.shadow->page_at(event.address);
+  std::fill_n(page.planes[kWrites] + page.cell_of(event.address), event.bytes >> page.grain,
               Stamp(now, event.thread.id, event.site));
 }
 

@@ -122,7 +122,6 @@ Region& require_device_range(const void* pointer, size_t bytes, const char* acti
 
 void begin_launch_memory() {
   const KernelCall& call = launched->call;
-  forget_recent_regions();
   launch_constants = {{Address(call.closure), call.closure_bytes, Space::kConstant, "an argument"}};
   for (const uint3* index : {&threadIdx, &blockIdx, &blockDim, &gridDim}) {
     launch_constants.push_back({Address(index), sizeof(uint3), Space::kConstant, "an index"});

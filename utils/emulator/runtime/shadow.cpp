@@ -1,12 +1,66 @@
 // Makes and drops the pages of shadow memory.
 #include "shadow.h"
 
+#include <cstdlib>
+
 namespace cuda_emulator {
 namespace {
 
-size_t global_shadow_bytes;
+constexpr size_t kBudget = (64 << 20) / sizeof(Stamp);
+constexpr size_t kMostForOnePage = 2 * kPlanes * kPageBytes;  // that one access can ask for
+
+// The system backs these only as they are used, and they are used again from the start.
+Stamp global_stamps[kBudget];
+size_t global_stamps_used;
+
+}  // namespace
+
+// calloc, too, costs nothing for the pages that are never touched.
+Shadow::Shadow(Span span, bool is_shared)
+    : first_page_(span.start >> kPageBits),
+      pages_(static_cast<Page*>(calloc(span.bytes / kPageBytes + 2, sizeof(Page)))),
+      is_shared_(is_shared) {
+  if (!pages_) fail("crash", {}, "the system has no memory for the race check");
+}
+
+Shadow::~Shadow() { free(pages_); }
+
+void Shadow::clear() {
+  for (Page* page : used_) *page = {};
+  used_.clear();
+}
+
+Stamp* Shadow::allocate(size_t stamps) {
+  if (is_shared_) return owned_.emplace_back(new Stamp[stamps]).get();
+  return &global_stamps[std::exchange(global_stamps_used, global_stamps_used + stamps)];
+}
+
+void Shadow::add_plane(Page& page, int plane) {
+  const size_t cells = kPageBytes >> page.grain;
+  page.planes[plane] = allocate(cells);
+  page.present |= 1 << plane;
+  memset(page.planes[plane], 0, cells * sizeof(Stamp));
+}
+
+void Shadow::prepare(Page& page, int grain, Plane wanted) {
+  if (!page.present) {
+    page.grain = std::min(grain, kPageBits);
+    used_.push_back(&page);
+  }
+  const int finer = page.grain - grain;
+  if (finer > 0) {
+    page.grain = grain;
+    for (Stamp*& plane : page.planes) {
+      if (!plane) continue;
+      const Stamp* coarse = std::exchange(plane, allocate(kPageBytes >> grain));
+      for (size_t cell = 0; cell < kPageBytes >> grain; ++cell) plane[cell] = coarse[cell >> finer];
+    }
+  }
+  if (!page.planes[wanted]) add_plane(page, wanted);
+}
 
 void clear_global_shadows() {
+  if (std::exchange(global_stamps_used, 0) == 0) return;
   for (auto* regions : {&buffers, &variables}) {
     for (Region& region : *regions) {
       if (region.shadow && region.space != Space::kShared) region.shadow->clear();
@@ -14,45 +68,8 @@ void clear_global_shadows() {
   }
 }
 
-}  // namespace
-
-Shadow::Shadow(Span span, bool is_shared)
-    : first_page_(span.start >> kPageBits),
-      pages_(((span.start + span.bytes) >> kPageBits) - first_page_ + 1),
-      is_shared_(is_shared) {}
-
-Shadow::~Shadow() { global_shadow_bytes -= bytes_; }
-
-void Shadow::clear() {
-  if (bytes_ == 0) return;
-  for (Page& page : pages_) page = {};
-  global_shadow_bytes -= std::exchange(bytes_, 0);
-}
-
-std::unique_ptr<Stamp[]> Shadow::allocate(size_t stamps, size_t in_place_of) {
-  const size_t more = is_shared_ ? 0 : (stamps - in_place_of) * sizeof(Stamp);
-  bytes_ += more;
-  global_shadow_bytes += more;
-  return std::make_unique<Stamp[]>(stamps);
-}
-
-NOINLINE void Shadow::prepare(Page& page, int grain, Plane wanted) {
-  if (global_shadow_bytes > kShadowBudget) clear_global_shadows();
-  grain = std::min(grain, page.grain);
-  const size_t cells = kPageBytes >> grain;
-  const int finer = page.grain - grain;
-  for (int plane = 0; plane < kPlanes && finer > 0; ++plane) {
-    if (!page.planes[plane]) continue;
-    const size_t width = stamps_per_cell(plane);
-    auto stamps = allocate(cells * width, (cells >> finer) * width);
-    for (size_t cell = 0; cell < cells; ++cell) {
-      for (size_t i = 0; i < width; ++i)
-        stamps[cell * width + i] = page.stamps(plane, cell >> finer)[i];
-    }
-    page.planes[plane] = std::move(stamps);
-  }
-  page.grain = grain;
-  if (!page.planes[wanted]) page.planes[wanted] = allocate(cells * stamps_per_cell(wanted), 0);
+void keep_shadows_in_budget() {
+  if (global_stamps_used > kBudget - kMostForOnePage) clear_global_shadows();
 }
 
 // Tensors may be views of one another. Those that overlap get one shadow between them.

@@ -22,7 +22,10 @@ void attach(Region& region) {
   std::shared_ptr<Shadow>& shadow = block->instances[&region].shadow;
   const size_t bytes = &region == &dynamic_region ? kMostSharedBytes : region.bytes;
   if (!shadow) shadow = std::make_shared<Shadow>(Span{region.start, bytes}, true);
-  region.shadow = shadow;
+  if (region.shadow != shadow) {
+    region.shadow = shadow;
+    forget_recent_regions();
+  }
   region.declared_by = block->serial;
 }
 

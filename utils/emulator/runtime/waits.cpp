@@ -63,7 +63,7 @@ void take_turns(const MemoryEvent& event) {
   }
   const Span word{event.address, event.bytes};
   const uint64_t value = value_at(word);
-  if (is_waiting(event, value) || ++event.thread.signals % kPatience == 0) {
+  if ((!site.changed && is_waiting(event, value)) || ++event.thread.signals % kPatience == 0) {
     sleep_thread({&event.thread, site.code, word, value, is_shared, false});
   }
 }

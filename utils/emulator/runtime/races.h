@@ -1,0 +1,76 @@
+// The race check of a plain read or write that is plainly in order, which nearly all are.
+//
+// It is a shortcut through races.cpp, small enough to be compiled into each hook. Where it returns
+// false, races.cpp looks at the same access again.
+#pragma once
+
+#include "shadow.h"
+#include "threads.h"
+
+namespace cuda_emulator {
+
+// Everything that is older is ordered.
+inline Time horizon(bool is_shared) { return is_shared ? block->synced : viewpoint.horizon; }
+
+inline bool is_own(Stamp earlier, Stamp stamp) {
+  return earlier.thread() == stamp.thread() && earlier.time() - turn_began <= now - turn_began;
+}
+
+// Whether `far` is unordered with this access, and lies at least as far from it as `last` does.
+template <bool kShared>
+EMULATOR_INLINE bool stays_farthest(Stamp far, Stamp last, Stamp stamp) {
+  if (!kShared && std::min(far.time(), last.time()) < turn_began) {
+    return far.time() < block->began && std::min(far.time(), last.time()) >= viewpoint.began;
+  }
+  if (far.warp() != stamp.warp()) return far.time() >= block->synced;
+  return far.time() == now && far.thread() != stamp.thread() && last.warp() == stamp.warp();
+}
+
+// Whether `last` is unordered with this access, and `far` is of no more use.
+template <bool kShared>
+EMULATOR_INLINE bool becomes_farthest(Stamp far, Stamp last, Stamp stamp) {
+  if (!kShared && last.time() < block->began)
+    return last.time() >= viewpoint.began && far.time() < viewpoint.horizon;
+  if (last.time() != now) return false;
+  return far.time() < horizon(kShared) || (far.time() == now && last.warp() != stamp.warp());
+}
+
+// Whether a read of global memory can go unrecorded. If nothing has changed the page, and a block
+// that has ended read the word too, then whatever races with this read races with that one.
+EMULATOR_INLINE bool is_repeat(const Page& page, Address address, size_t bytes) {
+  if (page.grain != __builtin_ctzll(bytes) || address % bytes != 0 || !page.planes[kReads])
+    return false;
+  const Stamp last = page.planes[kReads][address % kPageBytes / bytes];
+  return last.time() - viewpoint.began < viewpoint.silent_for && page.changed < viewpoint.horizon;
+}
+
+// The access lies within the page.
+template <bool kShared, bool kIsRead>
+EMULATOR_INLINE bool stamp_if_ordered(Page& page, Address address, size_t bytes, Stamp stamp) {
+  Stamp* const own = page.planes[kIsRead ? kReads : kWrites];
+  if (!own || page.present >= 1 << kAtomics || !page.fits(address, bytes)) return false;
+  const Time settled = horizon(kShared);
+  const auto is_ordered = [&](Stamp earlier) {
+    return earlier.time() < settled || is_own(earlier, stamp);
+  };
+  size_t cell = page.cell_of(address);
+  const size_t end = cell + (bytes >> page.grain);
+  do {
+    const Stamp write = page.at(kWrites, cell), last = page.at(kReads, cell);
+    if (!is_ordered(write) || (kShared && kIsRead && write.time() < block->began)) return false;
+    if (!kIsRead && !(is_ordered(last) && is_ordered(page.at(kFarReads, cell)))) return false;
+    if (kIsRead && !is_ordered(last)) {
+      if (!page.planes[kFarReads]) return false;
+      Stamp& far = page.planes[kFarReads][cell];
+      if (!stays_farthest<kShared>(far, last, stamp)) {
+        if (!becomes_farthest<kShared>(far, last, stamp)) return false;
+        far = last;
+      }
+    }
+    own[cell] = stamp;
+  } while (++cell < end);
+  if (!kShared && !kIsRead) page.changed = now, ++progress;
+  return true;
+}
+
+}  // namespace cuda_emulator
