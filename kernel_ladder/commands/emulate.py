@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import threading
 from pathlib import Path
@@ -35,11 +36,16 @@ def emulate(
     counts: Annotated[
         bool, typer.Option("--counts", help="Print each kernel's traffic and conflicts.")
     ] = False,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="Run the blocks in another order.")
+    ] = None,
 ) -> None:
     """Build and run a CUDA program on the CPU, and name the line of any race or bad access."""
     from utils import emulator
     from utils.cards import card_named
 
+    if seed is not None:
+        os.environ["LADDER_EMULATOR_SEED"] = str(seed)
     try:
         chosen = card_named(card)
         library = emulator.load(file, chosen)

@@ -11,6 +11,7 @@ import re
 import shutil
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from utils.build.cache import (
@@ -38,7 +39,9 @@ _COMMON_FLAGS = [
     "-ffp-contract=off",  # the same numbers on every CPU
     "-U_FORTIFY_SOURCE",  # its longjmp refuses to leave a fiber's stack
 ]
-_RUNTIME_FLAGS = ["-O3", "-fno-stack-protector"]
+_RUNTIME_FLAGS = ["-fno-stack-protector"]
+# Each folder is one translation unit, so that the checks are inlined into the hooks.
+_RUNTIME_PARTS = {RUNTIME: "-O3", RUNTIME / "host": "-O1"}
 _KERNEL_FLAGS = [
     "-gdwarf-4",
     "-g1",
@@ -138,17 +141,24 @@ def project_inputs(source: Path) -> list[Path]:
 
 def build_runtime(compiler: Compiler) -> Path:
     flags = [*_COMMON_FLAGS, *_RUNTIME_FLAGS]
-    if ON_MACOS:
-        flags.append(f"-Wl,-install_name,{_RUNTIME_INSTALL_NAME}")
+    naming = [f"-Wl,-install_name,{_RUNTIME_INSTALL_NAME}"] if ON_MACOS else []
+
+    def compile_part(part: Path, folder: str) -> Path:
+        compiled = Path(folder, f"{part.name}.o")
+        whole = [word for file in sorted(part.glob("*.cpp")) for word in ("-include", str(file))]
+        whole += ["-x", "c++", os.devnull]
+        run_compiler([compiler.path, *flags, _RUNTIME_PARTS[part], "-c", *whole, "-o", compiled])
+        return compiled
 
     def compile_to(library: Path) -> None:
-        # As one translation unit, so that the checks are inlined into the hooks.
-        whole = [word for file in sorted(RUNTIME.glob("*.cpp")) for word in ("-include", str(file))]
-        whole += ["-x", "c++", os.devnull]
-        run_compiler([compiler.path, *flags, "-shared", *whole, "-o", library, "-ldl", "-lpthread"])
+        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+            parts = pool.map(lambda part: compile_part(part, folder), _RUNTIME_PARTS)
+            link: list[str | Path] = [compiler.path, "-shared", *naming, *parts]
+            run_compiler([*link, "-o", library, "-ldl", "-lpthread"])
 
     inputs = [*_files_in(RUNTIME), *_files_in(INCLUDE)]
-    return cached_build("the emulator", inputs, _settings(compiler, flags), compile_to)
+    settings = _settings(compiler, [*flags, *naming, *_RUNTIME_PARTS.values()])
+    return cached_build("the emulator", inputs, settings, compile_to)
 
 
 def build_kernels(source: Path, compiler: Compiler, runtime: Path, card: Card) -> Path:

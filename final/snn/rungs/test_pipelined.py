@@ -1,16 +1,32 @@
 """The pipeline alone, around a stand-in for the kernels that is easy to check and slow to run."""
 
+import contextlib
+
 import pytest
 import torch
 
 from final.snn.rungs.pipelined import Pipelined
 from final.snn.rungs.resident import Resident
 from final.snn.samples import assert_same, random_pixels
+from utils.emulator import KernelFault
+from utils.emulator.torch_gpu import emulated_gpu
 
 CHUNK = 16
 SLOW_CYCLES = 2_000_000  # about a millisecond
 
-pytestmark = pytest.mark.gpu
+
+@pytest.fixture
+def device(device):
+    """Without a GPU, an emulated one, on which a missing wait is a race."""
+    with contextlib.nullcontext(device) if device.type == "cuda" else emulated_gpu() as gpu:
+        yield gpu
+
+
+def has_arrived(results):
+    try:
+        return results.any()
+    except KernelFault:  # the emulator's way to say that they are still on their way
+        return False
 
 
 class PixelSums(Resident):
@@ -45,7 +61,9 @@ def test_a_lane_replays_its_graph_on_its_stream_and_does_not_wait(device):
         torch.cuda._sleep(200 * SLOW_CYCLES)
     lane.submit(pixels, results)
     torch.cuda.current_stream().synchronize()
-    assert not results.any(), "submit should queue its work on the lane's stream, and return."
+    assert not has_arrived(results), (
+        "submit should queue its work on the lane's stream, and return."
+    )
     lane.stream.synchronize()
     assert_same("results", results, pixels.sum(dim=(1, 2)))
     assert kernels.calls == calls, "Replay the graph, and launch nothing from Python."

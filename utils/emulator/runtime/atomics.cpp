@@ -17,6 +17,7 @@ namespace {
 std::map<std::pair<Address, Time>, Knowledge> mailboxes[kScopes];
 
 std::optional<MemoryEvent> open_atomic;  // between begin_atomic and end_atomic
+Knowledge known_before_atomic;
 
 std::pair<Address, Time> mailbox_key(const MemoryEvent& event, int scope) {
   return {event.address, Scope(scope) == Scope::kBlock ? block->began : 0};
@@ -76,6 +77,7 @@ NOINLINE void check_volatile_access(Address address, size_t bytes, Access access
   observe(event);
   if (is_read(access)) return;
   leave_mail(event);
+  follow_locks(event, 0, 0, running->messages.acquired);
   ++progress;
 }
 
@@ -87,6 +89,8 @@ uint64_t begin_atomic(const void* pointer, size_t bytes, Atomic kind, Scope scop
   const MemoryEvent event = locate(*running, Address(pointer), bytes, access, CALLER, scope);
   if (access == Access::kCompare && !is_sampled()) excuse_guess(event);
   take_turns(event);
+  running->lock.order_matters |= event.address != running->lock.word;
+  known_before_atomic = running->messages.acquired;
   collect_mail(event);
   observe(event);
   ++counts.atomics;
@@ -95,10 +99,13 @@ uint64_t begin_atomic(const void* pointer, size_t bytes, Atomic kind, Scope scop
 }
 
 void end_atomic(void* pointer, size_t bytes, uint64_t value) {
-  const bool changes = value != value_at({Address(pointer), bytes});
-  // A compare-and-swap that fails writes nothing.
-  if (changes || open_atomic->access != Access::kCompare) leave_mail(*open_atomic);
-  progress += sites[open_atomic->site].changed = changes;
+  const uint64_t old = value_at({Address(pointer), bytes});
+  sites[open_atomic->site].changed = value != old;
+  // Nobody can tell whether an atomic that changes nothing has happened yet, so it orders nothing.
+  if (value == old) return;
+  leave_mail(*open_atomic);
+  follow_locks(*open_atomic, old, value, known_before_atomic);
+  ++progress;
   bytes == 4 ? memcpy(pointer, &value, 4) : memcpy(pointer, &value, bytes);
 }
 
@@ -106,6 +113,7 @@ bool host_has_mail() { return !mailboxes[int(Scope::kSystem)].empty(); }
 
 void forget_mailboxes() {
   for (auto& mail : mailboxes) mail.clear();
+  forget_locks();
 }
 
 }  // namespace cuda_emulator

@@ -52,7 +52,9 @@ EMULATOR_INLINE void on_distant_access(Address address, size_t bytes, Address co
   if (!site->pages) return;  // a constant
   Page& page = page_of(*site, address);
   if (site->is_shared) return on_routine_access<kAccess, true>(address, bytes, page, site - sites);
-  if (is_read(kAccess) && __builtin_constant_p(bytes) && is_repeat(page, address, bytes)) return;
+  if (is_read(kAccess) && __builtin_constant_p(bytes) &&
+      stamp_if_unchanged(page, address, bytes, site - sites))
+    return;
   on_routine_access<kAccess, false>(address, bytes, page, site - sites);
 }
 

@@ -19,6 +19,10 @@ struct Fact {
 
 std::deque<Fact> facts(1);  // the first is kNothing
 
+// Past a budget, a message orders everything, which can hide a race but never invents one.
+constexpr size_t kMostFacts = (64 << 20) / sizeof(Fact);
+constexpr Knowledge kEverything = ~Knowledge(0);
+
 // A search that the next question can take up, as when one block reads every other block's result.
 struct Search {
   Knowledge root = kNothing;
@@ -52,12 +56,14 @@ Search& search_from(Knowledge root) {
 }  // namespace
 
 Knowledge learn(Strand strand, Time before, Knowledge one, Knowledge other) {
+  if (facts.size() == kMostFacts) return kEverything;
   facts.push_back({strand, before, now, {one, other}});
   return facts.size() - 1;
 }
 
 Knowledge merge(Knowledge one, Knowledge other) {
   const auto [older, newer] = std::minmax(one, other);
+  if (newer == kEverything) return kEverything;
   const Knowledge* sources = facts[newer].sources;
   if (!older || older == newer || sources[0] == older || sources[1] == older) return newer;
   return learn(0, 0, older, newer);
@@ -65,7 +71,8 @@ Knowledge merge(Knowledge one, Knowledge other) {
 
 // Whether it covers what any of these strands did at this time.
 bool knows(Knowledge knowledge, std::initializer_list<Strand> strands, Time time) {
-  if (!knowledge) return false;
+  if (!knowledge || time == kNever) return false;
+  if (knowledge == kEverything) return true;
   Search& search = search_from(knowledge);
   for (Strand strand : strands) {
     const auto found = search.found.find(strand);

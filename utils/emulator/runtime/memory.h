@@ -140,11 +140,13 @@ void report_unwritten_read();
 void report_suspects();
 void forget_conflicts();
 
-// ---- Atomics, volatile accesses and fences (atomics.cpp) ----
+// ---- Atomics, volatile accesses and fences (atomics.cpp, locks.cpp) ----
 
 void check_volatile_access(Address address, size_t bytes, Access access, Address code);
 bool host_has_mail();
 void forget_mailboxes();
+void follow_locks(const MemoryEvent& event, uint64_t old, uint64_t value, Knowledge before);
+void forget_locks();
 
 // ---- Allocations (allocations.cpp) ----
 

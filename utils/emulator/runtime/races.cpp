@@ -15,8 +15,10 @@ Distance distance(Stamp earlier, const MemoryEvent& event) {
 
 // `tolerated` is how far apart the two may lie without any order.
 bool conflicts(Stamp earlier, const MemoryEvent& event, Distance tolerated = kOrdered) {
-  return earlier.time() >= horizon(is_shared(event)) && distance(earlier, event) > tolerated &&
-         !is_acquired(earlier, event.thread);
+  if (earlier.time() < horizon(is_shared(event)) || distance(earlier, event) <= tolerated)
+    return false;
+  if (event.address != event.thread.lock.word) event.thread.lock.order_matters = true;
+  return !is_acquired(earlier, event.thread);
 }
 
 // Of the two earlier stamps, keeps the one that a later access is less likely to be ordered after.

@@ -35,13 +35,27 @@ EMULATOR_INLINE bool becomes_farthest(Stamp far, Stamp last, Stamp stamp) {
   return far.time() < horizon(kShared) || (far.time() == now && last.warp() != stamp.warp());
 }
 
-// Whether a read of global memory can go unrecorded. If nothing has changed the page, and a block
-// that has ended read the word too, then whatever races with this read races with that one.
-EMULATOR_INLINE bool is_repeat(const Page& page, Address address, size_t bytes) {
-  if (page.grain != __builtin_ctzll(bytes) || address % bytes != 0 || !page.planes[kReads])
+// The commonest read of global memory: one cell, of a page that nothing has changed.
+EMULATOR_INLINE bool stamp_if_unchanged(Page& page, Address address, size_t bytes, unsigned site) {
+  if (page.grain != __builtin_ctzll(bytes) || address % bytes != 0 || !page.planes[kReads] ||
+      page.changed >= viewpoint.horizon) {
     return false;
-  const Stamp last = page.planes[kReads][address % kPageBytes / bytes];
-  return last.time() - viewpoint.began < viewpoint.silent_for && page.changed < viewpoint.horizon;
+  }
+  const size_t cell = address % kPageBytes / bytes;
+  Stamp& last = page.planes[kReads][cell];
+  // If a block that has ended read it too, whatever races with this read races with that one.
+  if (last.time() - viewpoint.began < viewpoint.silent_for) return true;
+  const Stamp stamp(now, running->id, site);
+  if (last.time() >= viewpoint.horizon) {
+    const Stamp far = page.at(kFarReads, cell);
+    const bool is_farthest = far.warp() != stamp.warp() ||
+                             (last.warp() == stamp.warp() && far.thread() != stamp.thread());
+    if (last.time() != now ||
+        (last.thread() != stamp.thread() && !(far.time() == now && is_farthest)))
+      return false;
+  }
+  last = stamp;
+  return true;
 }
 
 // The access lies within the page.

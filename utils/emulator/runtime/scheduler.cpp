@@ -136,6 +136,7 @@ void start_threads() {
     thread.signals = thread.recorded = thread.asked_at = 0;
     thread.has_returned = false;
     thread.messages = {};
+    thread.lock.word = 0;
     thread.polls.clear();
     start_fiber(thread, thread_main);
     if (++index.x == blockDim.x) index.x = 0, ++index.y;

@@ -28,6 +28,13 @@ struct Poll {
   uint64_t misses, repeats;  // reads of other words; reads of this one with no progress between
 };
 
+struct HeldLock {
+  Address word;  // 0 if there is none
+  uint64_t free_value;
+  Knowledge before, after;  // what the thread had acquired, around taking it
+  bool order_matters;       // it may have seen what an earlier holder did
+};
+
 struct Thread {
   void* stack_pointer;
   Address stack;
@@ -46,6 +53,7 @@ struct Thread {
   Lanes active;       // and the answer
   unsigned signals;   // its atomics, fences and volatile accesses so far
   Messages messages;
+  HeldLock lock;
   int copy_groups;
   std::vector<AsyncCopy> copies;
   std::vector<Poll> polls;

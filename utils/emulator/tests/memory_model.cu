@@ -237,6 +237,42 @@ SCENARIO(two_locks) {
   expect(total, 128);
 }
 
+// Both blocks read under the lock. One also writes, which the flaw does just after it.
+__global__ void write_beside_lock(int* lock, int* value, int* seen, int writer, bool flawed) {
+  while (atomicCAS(lock, 0, 1) != 0) continue;
+  __threadfence();
+  seen[blockIdx.x] = *value;  // AT first_after_unlock, second_after_unlock
+  if (blockIdx.x == writer && !flawed) *value = 1;
+  __threadfence();
+  atomicExch(lock, 0);
+  if (blockIdx.x == writer && flawed) *value = 1;  // AT first_after_unlock, second_after_unlock
+}
+
+SCENARIO(first_after_unlock) {
+  write_beside_lock<<<2, 1>>>(zeros(1), zeros(1), zeros(2), 0, flawed);
+}
+
+SCENARIO(second_after_unlock) {
+  write_beside_lock<<<2, 1>>>(zeros(1), zeros(1), zeros(2), 1, flawed);
+}
+
+// What the lock guards tells the last block that the parts outside it are ready.
+__global__ void count_under_lock(int* lock, int* count, int* parts, int* total, bool flawed) {
+  if (!flawed) parts[blockIdx.x] = 1;
+  while (atomicCAS(lock, 0, 1) != 0) continue;
+  const bool is_last = ++*count == gridDim.x;
+  __threadfence();
+  atomicExch(lock, 0);
+  if (flawed) parts[blockIdx.x] = 1;                                  // AT published_by_lock
+  for (int i = 0; is_last && i < gridDim.x; ++i) *total += parts[i];  // AT published_by_lock
+}
+
+SCENARIO(published_by_lock) {
+  int* total = zeros(1);
+  count_under_lock<<<9, 1>>>(zeros(1), zeros(1), zeros(9), total, flawed);
+  expect(total, 9);
+}
+
 __global__ void add_under_shared_lock(int* out, bool flawed) {
   __shared__ int next, serving, total;
   if (threadIdx.x == 0) next = serving = total = 0;

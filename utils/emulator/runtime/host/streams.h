@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "order.h"
+#include "../order.h"
 
 struct CUgraph_st;
 

@@ -1,10 +1,10 @@
 // Errors, the card's properties, and cudaMalloc. A call that is plainly a bug is a fault, since
 // programs often ignore the status. One that a program might try on purpose returns its error.
-#include "../include/emulator/host_api.h"
+#include "../../include/emulator/host_api.h"
 
 #include <cstdio>
 
-#include "memory.h"
+#include "../memory.h"
 #include "streams.h"
 
 namespace cuda_emulator {

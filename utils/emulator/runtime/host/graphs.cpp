@@ -2,7 +2,7 @@
 //
 // Each stream that joins the capture becomes a branch of the graph. A replay gives each branch a
 // stream of its own, so a dependency that the capture lacks is a race in every replay.
-#include "../include/emulator/stream_api.h"
+#include "../../include/emulator/stream_api.h"
 #include "streams.h"
 
 struct CUgraphNode_st {

@@ -1,7 +1,7 @@
 // The buffers that cudaMalloc and a kernel's malloc hand out.
 #include <cstdlib>
 
-#include "threads.h"
+#include "../threads.h"
 
 namespace cuda_emulator {
 namespace {

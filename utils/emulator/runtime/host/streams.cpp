@@ -7,8 +7,8 @@
 
 #include <chrono>
 
-#include "../include/emulator/stream_api.h"
-#include "threads.h"
+#include "../../include/emulator/stream_api.h"
+#include "../threads.h"
 
 namespace cuda_emulator {
 namespace {

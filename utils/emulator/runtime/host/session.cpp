@@ -13,8 +13,8 @@
 #include <exception>
 #include <string_view>
 
+#include "../threads.h"
 #include "streams.h"
-#include "threads.h"
 
 namespace cuda_emulator {
 namespace {
@@ -207,7 +207,7 @@ void fail(const char* kind, Place place, const char* format, ...) {
   siglongjmp(way_out, 1);
 }
 
-inline void require_capability(int capability, const char* feature, Address code) {
+void require_capability(int capability, const char* feature, Address code) {
   if (!running) fail("invalid-call", {nullptr, code}, "host code uses %s", feature);
   if (settings.capability >= capability) return;
   fail("launch", {running, code}, "%s needs sm_%d, but the %s is sm_%d", feature, capability,

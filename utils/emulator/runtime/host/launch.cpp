@@ -1,8 +1,8 @@
 // A launch: checks it against the card's limits, and puts it into its stream.
 #include <unwind.h>
 
+#include "../threads.h"
 #include "streams.h"
-#include "threads.h"
 
 namespace cuda_emulator {
 namespace {

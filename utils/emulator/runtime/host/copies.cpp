@@ -1,7 +1,7 @@
 // cudaMemcpy and cudaMemset in all their forms: work in a stream, which the host may wait for.
-#include "../include/emulator/copy_api.h"
+#include "../../include/emulator/copy_api.h"
+#include "../threads.h"
 #include "streams.h"
-#include "threads.h"
 
 namespace cuda_emulator {
 namespace {
