@@ -1,8 +1,8 @@
 // Keeps a lock from hiding a race outside it.
 //
-// Who takes a lock first is luck. If a thread meets nothing of the earlier holders' while it has
-// the lock, it might as well have come before them. So it gives back what it acquired with the
-// lock, and an access after the unlock is judged as in that other order.
+// Who takes a lock first is luck. If a thread reads nothing under it that earlier holders wrote,
+// and writes nothing that they read, it might as well have come before them. So it gives back what
+// it acquired with the lock, and an access after the unlock is judged as in that other order.
 //
 // A lock is a word that a thread swaps, and then itself sets back.
 #include <set>

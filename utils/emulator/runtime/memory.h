@@ -21,6 +21,7 @@ enum class Access : uint8_t {
 
 constexpr bool is_read(Access access) { return access <= Access::kVolatileRead; }
 constexpr bool is_atomic(Access access) { return access >= Access::kUpdate; }
+constexpr bool is_store(Access access) { return !is_read(access) && !is_atomic(access); }
 constexpr bool is_volatile(Access access) {
   return access == Access::kVolatileRead || access == Access::kVolatileWrite;
 }

@@ -17,7 +17,9 @@ Distance distance(Stamp earlier, const MemoryEvent& event) {
 bool conflicts(Stamp earlier, const MemoryEvent& event, Distance tolerated = kOrdered) {
   if (earlier.time() < horizon(is_shared(event)) || distance(earlier, event) <= tolerated)
     return false;
-  if (event.address != event.thread.lock.word) event.thread.lock.order_matters = true;
+  HeldLock& lock = event.thread.lock;
+  const bool both_store = is_store(event.access) && is_store(sites[earlier.site()].access);
+  lock.order_matters |= event.address != lock.word && !both_store;
   return !is_acquired(earlier, event.thread);
 }
 

@@ -241,7 +241,7 @@ SCENARIO(two_locks) {
 __global__ void write_beside_lock(int* lock, int* value, int* seen, int writer, bool flawed) {
   while (atomicCAS(lock, 0, 1) != 0) continue;
   __threadfence();
-  seen[blockIdx.x] = *value;  // AT first_after_unlock, second_after_unlock
+  *seen = *value + blockIdx.x;  // AT first_after_unlock, second_after_unlock
   if (blockIdx.x == writer && !flawed) *value = 1;
   __threadfence();
   atomicExch(lock, 0);
@@ -249,11 +249,11 @@ __global__ void write_beside_lock(int* lock, int* value, int* seen, int writer, 
 }
 
 SCENARIO(first_after_unlock) {
-  write_beside_lock<<<2, 1>>>(zeros(1), zeros(1), zeros(2), 0, flawed);
+  write_beside_lock<<<2, 1>>>(zeros(1), zeros(1), zeros(1), 0, flawed);
 }
 
 SCENARIO(second_after_unlock) {
-  write_beside_lock<<<2, 1>>>(zeros(1), zeros(1), zeros(2), 1, flawed);
+  write_beside_lock<<<2, 1>>>(zeros(1), zeros(1), zeros(1), 1, flawed);
 }
 
 // What the lock guards tells the last block that the parts outside it are ready.

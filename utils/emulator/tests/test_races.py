@@ -127,7 +127,7 @@ def test_partial_masks_raise_no_alarm_and_hide_little(seed):
 
 
 def test_messages_raise_no_alarm_and_hide_a_race_only_in_a_crowd(seed):
-    """It takes a third reader, or a second atomic, which may have drawn the last ticket."""
+    """It takes a third reader, or a second atomic: two atomics can carry a message themselves."""
     racy, found = verdicts(seed, random_messages, True)
     assert found <= racy
     for steps in racy - found:
