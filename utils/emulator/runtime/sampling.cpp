@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <set>
+#include <unordered_set>
 
 #include "threads.h"
 
@@ -14,11 +15,17 @@ namespace {
 // Before a lazy buffer lies as much unused address space as a negative 32-bit index can reach with
 // 16-byte elements. So such an index lands in no other buffer. samples.py does the same.
 constexpr size_t kLazyGap = size_t(16) << 31;
-constexpr int kPagesBetweenDrops = 4096;
 constexpr size_t kSystemPageBytes = 4096;
 
-int pages_written;
-Address last_page_written;
+// To touch a fresh page takes as long as a hundred accesses, so pages have an allowance too. A
+// launch's first block may use it up, which lets one thread reach the end of a grid-stride loop.
+constexpr int64_t kAccessesPerPage = 8;
+constexpr int64_t kPagesOfEveryBlock = 1024;
+constexpr int64_t kPagesBetweenDrops = 4096;
+
+std::unordered_set<Address> touched_pages;  // since the last drop
+Address last_page;
+int64_t launch_pages;
 
 void* map_zeros(void* where, size_t bytes, int protection) {
   const int flags = MAP_PRIVATE | MAP_ANON | MAP_NORESERVE | (where ? MAP_FIXED : 0);
@@ -39,6 +46,7 @@ void drop_pages(Span span) {
 std::vector<uint64_t> sample_blocks() {
   const uint64_t x = gridDim.x, y = gridDim.y, z = gridDim.z, total = x * y * z;
   const size_t wanted = std::min<uint64_t>(total, settings.sampling.blocks);
+  launch_pages = 0;
   std::vector<uint64_t> sample;
   std::set<uint64_t> taken;
   const auto take = [&](uint64_t number) {
@@ -54,11 +62,12 @@ std::vector<uint64_t> sample_blocks() {
 
 NOINLINE void spend_sample(const MemoryEvent& event) {
   if (++block->accesses > settings.sampling.accesses) abandon_block();
-  if (is_read(event.access) || event.region.space == Space::kShared) return;
+  if (event.region.space == Space::kShared) return;
   const Address page = event.address / kSystemPageBytes;
-  if (std::exchange(last_page_written, page) != page && ++pages_written == kPagesBetweenDrops) {
-    drop_lazy_pages();
-  }
+  if (std::exchange(last_page, page) == page || !touched_pages.insert(page).second) return;
+  if (touched_pages.size() == kPagesBetweenDrops) drop_lazy_pages();
+  const bool is_spent = ++launch_pages > settings.sampling.accesses / kAccessesPerPage;
+  if (++block->pages > kPagesOfEveryBlock && is_spent) abandon_block();
 }
 
 bool is_lazy(const Region& region) {
@@ -80,7 +89,7 @@ void unmap_lazily(void* start, size_t bytes) {
 
 // Gives back the memory that writes have claimed. It then reads as zeros again.
 void drop_lazy_pages() {
-  pages_written = last_page_written = 0;
+  touched_pages.clear();
   std::for_each(settings.sampling.lazy, settings.sampling.lazy + settings.sampling.lazy_count,
                 drop_pages);
   for (const Region& buffer : buffers) {

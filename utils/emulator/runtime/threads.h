@@ -116,8 +116,8 @@ struct Block {
   std::vector<Warp> warps;
   Barrier barrier;
   std::vector<Sleeper> sleepers;
-  int yields_in;     // this many atomics from now, it lets another block run
-  int64_t accesses;  // while sampling
+  int yields_in;            // this many atomics from now, it lets another block run
+  int64_t accesses, pages;  // while sampling
   double seconds;
   std::vector<char> saved_stacks;  // while another block runs
 

@@ -32,7 +32,7 @@ def test_a_narrow_index_overflows_only_at_full_size(compiler):
 
 def test_a_narrow_index_overflows_at_the_end_of_a_loop():
     y = lazy_tensor([HUGE])
-    with sampling(blocks=1, accesses=100_000):
+    with sampling():
         STRIDE(y, HUGE, False)
         with pytest.raises(KernelFault, match="out-of-bounds"):
             STRIDE(y, HUGE, True)
@@ -86,7 +86,7 @@ from utils.emulator.tests.test_sampling import *
 peak = lambda: int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 STRIDE(torch.zeros(1), 1, False)
 before, x, y = peak(), lazy_tensor([HUGE]), lazy_tensor([HUGE])
-with sampling(blocks=1, accesses=60_000):
+with sampling():
     COPY(x, y, HUGE, False)
     STRIDE(y, HUGE, False)
 print(peak() - before)"""
