@@ -51,9 +51,15 @@ void choose_order() {
   }
   if (total > 2) order.step = 2 + random_below(total - 2);
   while (std::gcd(order.step, total) != 1) ++order.step;
-  // Without a seed, faults are met in block 0, where they are the easiest to follow. But if not all
-  // blocks fit the card, it comes last, since it is the one that others are apt to wait for.
-  order.next = settings.seed ? random_below(total) : total > room() ? order.step : 0;
+  if (settings.seed) {
+    order.next = random_below(total);
+  } else if (total > room()) {
+    // Without a seed, block 0 is first, where a fault is the easiest to follow. But a grid that
+    // does not fit the card ends with it, since blocks are apt to wait for lower ones. Backwards is
+    // the quickest such order; scattered, it meets sooner what another stream has just written.
+    if (viewpoint.horizon == viewpoint.began) order.step = total - 1;
+    order.next = order.step;
+  }
 }
 
 void make_way_for(Block& next) {

@@ -31,10 +31,6 @@ EMULATOR_INLINE const Site* routine_site(Address address, size_t bytes, Access a
   return site.key == site_key(code, access) && is_inside ? &site : nullptr;
 }
 
-EMULATOR_INLINE Page& page_of(const Site& site, Address address) {
-  return site.pages[address / kPageBytes - site.shortcut.start / kPageBytes];
-}
-
 template <Access kAccess, bool kShared>
 NOINLINE void on_routine_access(Address address, size_t bytes, Page& page, unsigned site) {
   const Stamp stamp(now, running->id, site);
@@ -44,18 +40,27 @@ NOINLINE void on_routine_access(Address address, size_t bytes, Page& page, unsig
   }
 }
 
+NOINLINE void on_unchanged_read(Address address, size_t bytes, Page& page, unsigned site) {
+  if (stamp_unchanged_cell(page, page.cell_of(address), site)) return;
+  on_routine_access<Access::kRead, false>(address, bytes, page, site);
+}
+
+// Each step is a function of its own, so that the early ones need save no registers.
 template <Access kAccess>
 EMULATOR_INLINE void on_distant_access(Address address, size_t bytes, Address code) {
   const Site* site = routine_site(address, bytes, kAccess, code);
   if (!site || (!is_read(kAccess) && has_values_to_compare))
     return on_event(address, bytes, kAccess, code);
   if (!site->pages) return;  // a constant
-  Page& page = page_of(*site, address);
-  if (site->is_shared) return on_routine_access<kAccess, true>(address, bytes, page, site - sites);
-  if (is_read(kAccess) && __builtin_constant_p(bytes) &&
-      stamp_if_unchanged(page, address, bytes, site - sites))
-    return;
-  on_routine_access<kAccess, false>(address, bytes, page, site - sites);
+  Page& page = site->pages[address / kPageBytes];
+  const unsigned slot = home_slot(code, kAccess);
+  if (site->is_shared) return on_routine_access<kAccess, true>(address, bytes, page, slot);
+  if (!is_read(kAccess) || !__builtin_constant_p(bytes) ||
+      !is_unchanged_cell(page, address, bytes)) {
+    return on_routine_access<kAccess, false>(address, bytes, page, slot);
+  }
+  if (!needs_no_stamp(page, address % kPageBytes / bytes))
+    on_unchanged_read(address, bytes, page, slot);
 }
 
 // A thread's own stack holds its registers and local arrays.

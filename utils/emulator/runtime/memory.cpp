@@ -34,7 +34,7 @@ NOINLINE void find_region(Site& site, Thread& thread, Address address, size_t by
   give_shadow(region);
   site.region = &region;
   site.is_shared = region.space == Space::kShared;
-  site.pages = region.shadow ? region.shadow->page_at(region.start) : nullptr;
+  site.pages = region.shadow ? region.shadow->page_at(0) : nullptr;
   const bool is_watched = settings.on_launch || is_sampled();
   site.shortcut = {region.start, is_watched ? 0 : region.bytes};
 }

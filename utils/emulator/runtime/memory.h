@@ -52,7 +52,7 @@ struct alignas(64) Site {
   uint64_t key;  // 0 if the slot is free
   // Where its hook may take the shortcut of races.h: nowhere, if anyone else watches the events.
   Span shortcut;
-  Page* pages;  // of the shadow, from that span's first on
+  Page* pages;  // of the shadow, by an address's page number; null for a constant
   bool is_shared;
 
   Access access;

@@ -60,6 +60,24 @@ Plane plane_of(const MemoryEvent& event) {
   return !is_shared(event) && sites[event.site].scope == Scope::kBlock ? kBlockAtomics : kAtomics;
 }
 
+// The shortcut for an atomic on a word that nothing else has used since the last barrier or wait.
+bool stamp_among_atomics(const MemoryEvent& event) {
+  Page& page = *event.region.shadow->page_at(event.address);
+  if (plane_of(event) != kAtomics || !page.planes[kAtomics] || page.planes[kBlockAtomics] ||
+      event.bytes != size_t(1) << page.grain) {
+    return false;
+  }
+  const size_t cell = page.cell_of(event.address);
+  const Time used = std::max({page.at(kWrites, cell).time(), page.at(kReads, cell).time(),
+                              page.at(kFarReads, cell).time()});
+  if (used >= horizon(is_shared(event))) return false;
+  if (is_shared(event) && page.at(kWrites, cell).time() < block->began) return false;
+  keep_farthest(event, page, kAtomics, cell);
+  page.planes[kAtomics][cell] = Stamp(now, event.thread.id, event.site);
+  page.changed = now;
+  return true;
+}
+
 // The event lies within one page.
 void check_page(const MemoryEvent& event) {
   const Plane own = plane_of(event);
@@ -113,7 +131,7 @@ NOINLINE void check_race(const MemoryEvent& event) {
       return;
     }
   }
-  check_page(event);
+  if (!is_atomic(event.access) || !stamp_among_atomics(event)) check_page(event);
 }
 
 // A read that the thread's own compare-and-swap follows is only a guess, which the atomic tests.

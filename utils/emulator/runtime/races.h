@@ -35,16 +35,19 @@ EMULATOR_INLINE bool becomes_farthest(Stamp far, Stamp last, Stamp stamp) {
   return far.time() < horizon(kShared) || (far.time() == now && last.warp() != stamp.warp());
 }
 
-// The commonest read of global memory: one cell, of a page that nothing has changed.
-EMULATOR_INLINE bool stamp_if_unchanged(Page& page, Address address, size_t bytes, unsigned site) {
-  if (page.grain != __builtin_ctzll(bytes) || address % bytes != 0 || !page.planes[kReads] ||
-      page.changed >= viewpoint.horizon) {
-    return false;
-  }
-  const size_t cell = address % kPageBytes / bytes;
+// The commonest read of global memory: one aligned cell, of a page that nothing has changed.
+EMULATOR_INLINE bool is_unchanged_cell(const Page& page, Address address, size_t bytes) {
+  return address % bytes == 0 && page.grain == __builtin_ctzll(bytes) && page.planes[kReads] &&
+         page.changed < viewpoint.horizon;
+}
+
+// If a block that has ended read the cell too, whatever races with this read races with that one.
+EMULATOR_INLINE bool needs_no_stamp(const Page& page, size_t cell) {
+  return page.planes[kReads][cell].time() - viewpoint.began < viewpoint.silent_for;
+}
+
+EMULATOR_INLINE bool stamp_unchanged_cell(Page& page, size_t cell, unsigned site) {
   Stamp& last = page.planes[kReads][cell];
-  // If a block that has ended read it too, whatever races with this read races with that one.
-  if (last.time() - viewpoint.began < viewpoint.silent_for) return true;
   const Stamp stamp(now, running->id, site);
   if (last.time() >= viewpoint.horizon) {
     const Stamp far = page.at(kFarReads, cell);
