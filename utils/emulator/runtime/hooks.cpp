@@ -19,6 +19,10 @@ NOINLINE void on_event(Address address, size_t bytes, Access access, Address cod
   if (!running) return check_host_access(address, bytes, access, code);
   if (access == Access::kWrite) compare_stored_values();
   if (access == Access::kRead) limit_records();
+  if (access == Access::kRead && running->rereads >= kMostRereads) {
+    running->rereads = 0;
+    sleep_thread({running, code, {}, 0, false, false});
+  }
   observe(locate(*running, address, bytes, access, code));
 }
 

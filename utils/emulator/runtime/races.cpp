@@ -101,6 +101,8 @@ void check_page(const MemoryEvent& event) {
     // Whatever the host has done happens before the work that it issues later: it needs no stamp.
     if (is_hosts_turn()) continue;
     if (own != kWrites) keep_farthest(event, page, own, cell);
+    // What follows this write follows those reads, which would only grow dearer to ask about.
+    if (own == kWrites && page.planes[kFarReads]) page.planes[kFarReads][cell] = {};
     page.planes[own][cell] = stamp;
   }
   // A struct's padding is never written, so one written byte excuses the rest. They hold NaNs.

@@ -16,6 +16,12 @@ inline bool is_own(Stamp earlier, Stamp stamp) {
   return earlier.thread() == stamp.thread() && earlier.time() - turn_began <= now - turn_began;
 }
 
+// A loop that spins on a plain word must not keep the writer from running, or the race stays
+// unseen.
+inline bool is_spinning(Stamp last, Stamp stamp) {
+  return last.packed == stamp.packed && ++running->rereads >= kMostRereads;
+}
+
 // Whether `far` is unordered with this access, and lies at least as far from it as `last` does.
 template <bool kShared>
 EMULATOR_INLINE bool stays_farthest(Stamp far, Stamp last, Stamp stamp) {
@@ -50,6 +56,7 @@ EMULATOR_INLINE bool stamp_unchanged_cell(Page& page, size_t cell, unsigned site
   Stamp& last = page.planes[kReads][cell];
   const Stamp stamp(now, running->id, site);
   if (last.time() >= viewpoint.horizon) {
+    if (is_spinning(last, stamp)) return false;
     const Stamp far = page.at(kFarReads, cell);
     const bool is_farthest = far.warp() != stamp.warp() ||
                              (last.warp() == stamp.warp() && far.thread() != stamp.thread());
@@ -84,6 +91,7 @@ EMULATOR_INLINE bool stamp_if_ordered(Page& page, Address address, size_t bytes,
         far = last;
       }
     }
+    if (kIsRead && is_spinning(last, stamp)) return false;
     own[cell] = stamp;
   } while (++cell < end);
   if (!kShared && !kIsRead) page.changed = now, ++progress;

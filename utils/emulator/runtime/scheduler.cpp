@@ -133,7 +133,7 @@ void start_threads() {
   for (Thread& thread : block->threads) {
     thread.id = id++;
     thread.index = index;
-    thread.signals = thread.recorded = thread.asked_at = 0;
+    thread.signals = thread.rereads = thread.recorded = thread.asked_at = 0;
     thread.has_returned = false;
     thread.messages = {};
     thread.lock.word = 0;

@@ -52,6 +52,7 @@ struct Thread {
   int asked_at;       // the line of the __activemask() that it waits in, or 0
   Lanes active;       // and the answer
   unsigned signals;   // its atomics, fences and volatile accesses so far
+  unsigned rereads;   // of a plain word, by the instruction that read it last
   Messages messages;
   HeldLock lock;
   int copy_groups;
@@ -163,6 +164,8 @@ void restore_shared_memory();
 // ---- Threads that wait for a word (waits.cpp) ----
 
 inline uint64_t progress;  // grows whenever something happens that a thread could be waiting for
+
+constexpr unsigned kMostRereads = 1 << 20;
 
 void take_turns(const MemoryEvent& event);
 void keep_from_spinning(Address code);

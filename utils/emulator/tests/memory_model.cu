@@ -324,6 +324,19 @@ SCENARIO(value_as_flag) {
   expect(sums + 29, 31);
 }
 
+// nvcc may load a plain word once, and spin on the register.
+template <typename Word>
+__global__ void wait_in_a_loop(Word* flag) {
+  while (blockIdx.x == 0 && *flag == 0) continue;  // AT plain_flag
+  if (blockIdx.x == 1) *flag = 1;                  // AT plain_flag
+}
+
+SCENARIO(plain_flag) {
+  int* flag = zeros(1);
+  flawed ? (wait_in_a_loop<int><<<2, 1>>>(flag)) : (wait_in_a_loop<volatile int><<<2, 1>>>(flag));
+  expect(flag, 1);
+}
+
 __global__ void signal_a_warp(int* out, bool flawed) {
   __shared__ volatile int flag;
   __shared__ int value;

@@ -168,6 +168,13 @@ class TestCommand:
         assert "ladder: race in kernel missing_barrier" in done.stderr
         assert "Traceback" not in done.stderr
 
+    def test_a_seed_changes_the_order_of_the_blocks(self, tmp_path):
+        text = '__global__ void k() { printf("%d ", blockIdx.x); } int main() { k<<<9, 1>>>(); }'
+        source = written(tmp_path, text)
+        one, two = (ladder_emulate("--seed", seed, source).stdout.split() for seed in "12")
+        assert one != two
+        assert sorted(one) == sorted(two) == list("012345678")
+
     def test_passes_on_the_exit_status(self):
         assert ladder_emulate(PROGRAM, "5").returncode == 5
 
