@@ -182,7 +182,7 @@ __global__ void tile_for_each_lane(float* data) {
 }
 
 __global__ void endless_loop(float* data) {
-  for (int i = 0; i < 4; i += threadIdx.x) data[1] += 1;  // FAULT endless_loop: endless
+  for (int i = 0; i < 4; i += threadIdx.x) data[1] = 1;  // FAULT endless_loop: endless
 }
 
 // Right only if the card can hold all of the blocks at once.
