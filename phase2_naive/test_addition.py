@@ -12,6 +12,7 @@ from utils import emulator
 from utils.checking import check
 from utils.operators.tensors import new_output
 from utils.testing import contracts
+from utils.testing.full_size import PAST_INT32, check_full_size
 from utils.testing.properties import LAYOUTS, for_all, on_views
 
 RUNGS = pytest.mark.parametrize("rung", ["thread_per_element", "grid_stride"])
@@ -33,14 +34,22 @@ def test_sum(rung, count, device):
     check_sum(rung, *torch.randn(2, count).to(device))
 
 
+@graded()
+@pytest.mark.emulator
+def test_full_size(rung):
+    a, b = (emulator.lazy_tensor([PAST_INT32]) for _ in range(2))
+    check_full_size(vector_add, a, b, rung=rung)
+
+
 @pytest.mark.emulator
 @pytest.mark.exercise("vector_add")
 def test_every_element_has_a_thread():
     with emulator.counting() as launches:
         check_sum("thread_per_element", *torch.randn(2, 4096))
-    [launch] = launches
-    assert torch.Size(launch.grid + launch.block).numel() >= 4096, "Too few threads."
-    assert launch.global_store_bytes == 4 * 4096, "Each element should be stored exactly once."
+    threads = sum(torch.Size(launch.grid + launch.block).numel() for launch in launches)
+    assert threads >= 4096, "Too few threads."
+    stored = emulator.total(launches)["global_store_bytes"]
+    assert stored == 4 * 4096, "Each element should be stored exactly once."
 
 
 @pytest.mark.emulator

@@ -9,15 +9,19 @@ import torch
 import phase1_baseline
 import phase3_tiled
 from phase3_tiled import REGISTER_BLOCKED, SHARED_TILES
-from utils.attention.testing.cases import CORE_CASES, MASKED_CASES, UNMASKED_CASES
+from utils.attention.testing.cases import FULL_SIZE_CASES, MASKED_CASES, UNMASKED_CASES
 from utils.attention.testing.common import AttentionContract
 from utils.attention.testing.fp32 import Fp32OperatorContract
 from utils.attention.testing.steps import (
     COUNTED_PRODUCTS,
     COUNTED_SCORES,
+    PRODUCT_CASES,
     check_scores,
+    check_scores_at_full_size,
     check_softmax,
+    check_softmax_at_full_size,
     check_values,
+    check_values_at_full_size,
     count_step,
 )
 
@@ -46,7 +50,7 @@ def assert_coalesced(counts):
         )
 
 
-@pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
+@pytest.mark.parametrize("case", PRODUCT_CASES, ids=str)
 @pytest.mark.exercise("tiled_values")
 def test_tiled_values(case, device):
     check_values(SHARED_TILES, case, device)
@@ -60,7 +64,7 @@ def test_tiled_values_load_less():
     assert_coalesced(counts)
 
 
-@pytest.mark.parametrize("case", CORE_CASES, ids=str)
+@pytest.mark.parametrize("case", PRODUCT_CASES + MASKED_CASES, ids=str)
 @pytest.mark.exercise("tiled_scores")
 def test_tiled_scores(case, device):
     check_scores(SHARED_TILES, case, device)
@@ -105,13 +109,13 @@ def test_the_lanes_of_a_warp_share_a_row():
     assert_coalesced(counts)
 
 
-@pytest.mark.parametrize("case", CORE_CASES, ids=str)
+@pytest.mark.parametrize("case", PRODUCT_CASES + MASKED_CASES, ids=str)
 @pytest.mark.exercise("register_blocked")
 def test_blocked_scores(case, device):
     check_scores(REGISTER_BLOCKED, case, device)
 
 
-@pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
+@pytest.mark.parametrize("case", PRODUCT_CASES, ids=str)
 @pytest.mark.exercise("register_blocked")
 def test_blocked_values(case, device):
     check_values(REGISTER_BLOCKED, case, device)
@@ -128,6 +132,25 @@ def test_registers_spare_shared_memory(check_step):
         f"A multiply-add costs {accesses:.2f} accesses to shared memory. Read a thread's rows and "
         "columns into registers once for each step, and use each of them several times."
     )
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("case", FULL_SIZE_CASES, ids=str)
+@pytest.mark.parametrize(
+    ("kernels", "check_step"),
+    [
+        pytest.param(kernels, check_step, marks=pytest.mark.exercise(exercise), id=step)
+        for exercise, step, kernels, check_step in [
+            ("tiled_values", "tiled_values", SHARED_TILES, check_values_at_full_size),
+            ("tiled_scores", "tiled_scores", SHARED_TILES, check_scores_at_full_size),
+            ("warp_softmax", "warp_softmax", SHARED_TILES, check_softmax_at_full_size),
+            ("register_blocked", "blocked_scores", REGISTER_BLOCKED, check_scores_at_full_size),
+            ("register_blocked", "blocked_values", REGISTER_BLOCKED, check_values_at_full_size),
+        ]
+    ],
+)
+def test_full_size(kernels, check_step, case):
+    check_step(kernels, case)
 
 
 class TestSharedTiles(AttentionContract):

@@ -8,10 +8,18 @@ import torch
 import phase1_baseline
 import phase4_fused
 from utils import emulator
-from utils.attention.testing.cases import MASKED_CASES, UNMASKED_CASES, Case
+from utils.attention.testing.cases import (
+    FULL_SIZE_CASES,
+    MASKED_CASES,
+    UNMASKED_CASES,
+    WIDEST_CASE,
+    WIDTH_CASES,
+    Case,
+)
 from utils.attention.testing.common import AttentionContract
 from utils.attention.testing.fp32 import Fp32OperatorContract
 from utils.cards import acting_as
+from utils.testing.full_size import check_full_size
 
 CPU = torch.device("cpu")
 COUNTED = Case("counted", queries=128, keys=192, head_dim=64)
@@ -49,9 +57,18 @@ def test_masked_attention(rung, case, device):
 
 
 @graded()
-@pytest.mark.parametrize("head_dim", [32, 128])
-def test_other_head_sizes(rung, head_dim, device):
-    check_rung(rung, Case("wide", queries=19, head_dim=head_dim), device)
+def test_other_head_sizes(rung, device):
+    cases = [Case("wide", queries=19, head_dim=head_dim) for head_dim in (32, 128)]
+    # The tuned kernel's inputs are padded to one of its sizes.
+    for case in [*cases, *WIDTH_CASES, WIDEST_CASE] if rung == "plain" else cases:
+        check_rung(rung, case, device)
+
+
+@graded()
+@pytest.mark.emulator
+@pytest.mark.parametrize("case", FULL_SIZE_CASES, ids=str)
+def test_full_size(rung, case):
+    check_full_size(phase4_fused.attention, *case.lazy(), rung=rung)
 
 
 @graded()

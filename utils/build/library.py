@@ -28,6 +28,7 @@ LONGEST_PAUSE_SECONDS = 0.01
 _Entry = ctypes.CFUNCTYPE(
     ctypes.c_void_p, ctypes.POINTER(Argument), ctypes.c_int, ctypes.c_void_p, ctypes.c_int
 )
+_IsSampling = ctypes.CFUNCTYPE(ctypes.c_bool)
 
 
 class Handle(ctypes.Structure):
@@ -37,7 +38,16 @@ class Handle(ctypes.Structure):
         ("entry", _Entry),
         ("label", ctypes.c_char_p),
         ("poisons", ctypes.POINTER(ctypes.c_bool)),
+        ("is_sampling", _IsSampling),
     )
+
+
+_is_sampling = _IsSampling(emulator.is_sampling)
+
+# Where a binding gets an output's memory during a sampled launch.
+_HELPERS = torch.library.Library("ladder_emulator", "FRAGMENT")
+_HELPERS.define("lazy_elements(Tensor like, int count) -> Tensor")
+_HELPERS.impl("lazy_elements", lambda like, count: emulator.lazy_tensor([count], like.dtype), "CPU")
 
 
 class Library:
@@ -61,7 +71,7 @@ class Library:
         else:
             raise LaunchError(f"{self._label}the file has no LADDER_BIND({name})")
         poisons = ctypes.pointer(POISONS["cuda" if on_gpu else "cpu"])
-        self._handle = Handle(entry, self._label.encode(errors="replace"), poisons)
+        self._handle = Handle(entry, self._label.encode(errors="replace"), poisons, _is_sampling)
         self._address = ctypes.addressof(self._handle)
 
     def is_current(self) -> bool:

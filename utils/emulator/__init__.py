@@ -2,17 +2,20 @@
 
 from utils.emulator.counts import KernelCounts, counting, total
 from utils.emulator.faults import KernelFault, TooLarge
+from utils.emulator.launches import Launch, listing_launches
 from utils.emulator.library import Library, load
 from utils.emulator.samples import is_sampling, lazy_tensor, sampling
 
 __all__ = [
     "KernelCounts",
     "KernelFault",
+    "Launch",
     "Library",
     "TooLarge",
     "counting",
     "is_sampling",
     "lazy_tensor",
+    "listing_launches",
     "load",
     "sampling",
     "total",

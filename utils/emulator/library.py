@@ -16,6 +16,7 @@ from utils.emulator import build, native
 from utils.emulator.arguments import Argument, regions_of
 from utils.emulator.counts import launch_callback
 from utils.emulator.faults import error_from
+from utils.emulator.launches import Build, summary_callback
 from utils.emulator.samples import sampling_settings
 
 DEFAULT_SECONDS = 60.0  # for one launch
@@ -38,6 +39,7 @@ class Library:
         runtime = build.build_runtime(compiler)
         self.inputs = build.project_inputs(source)
         self.path = build.build_kernels(source, compiler, runtime, card)
+        self._build = Build(source, card, self.path)
         with _one_at_a_time:
             try:
                 self._runtime = ctypes.CDLL(str(runtime))
@@ -90,6 +92,7 @@ class Library:
             _seed(),
             sampling_settings(),
             launch_callback(),
+            summary_callback(self._build),
         )
         function.restype = ctypes.POINTER(native.Report)
         with _one_at_a_time:

@@ -15,6 +15,22 @@ class Dim3(ctypes.Structure):
 OnLaunch = ctypes.CFUNCTYPE(None, c_char_p, POINTER(Dim3), POINTER(Dim3), POINTER(c_int64))
 
 
+class LaunchSummary(ctypes.Structure):
+    _fields_ = (
+        ("kernel", c_char_p),
+        ("kernel_code", c_uint64),
+        ("code", c_uint64),
+        ("grid", Dim3),
+        ("block", Dim3),
+        ("loaded_bytes", c_int64),
+        ("stored_bytes", c_int64),
+        ("is_cut_short", c_bool),
+    )
+
+
+AfterLaunch = ctypes.CFUNCTYPE(None, POINTER(LaunchSummary))
+
+
 class Span(ctypes.Structure):
     _fields_ = (("start", c_size_t), ("bytes", c_size_t))
 
@@ -40,6 +56,7 @@ class Settings(ctypes.Structure):
         ("seed", c_uint64),
         ("sampling", Sampling),
         ("on_launch", OnLaunch),
+        ("after_launch", AfterLaunch),
     )
 
 

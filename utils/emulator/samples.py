@@ -30,8 +30,8 @@ def sampling(blocks: int = 10, accesses: int = 2_000_000) -> Iterator[None]:
     """Each launch inside runs only `blocks` of its blocks: the grid's corners, and some between.
 
     That judges the card's limits and every address that those blocks compute. The results mean
-    nothing. A block is cut short after `accesses` loads and stores, or once the launch has touched
-    an eighth as many pages.
+    nothing. The last block is cut short after `accesses` loads and stores, and the others after an
+    eighth as many. So is any, once the launch has touched an eighth as many pages.
     """
     if blocks < 1 or accesses < 1:
         raise ValueError(f"A sample needs a block and an access, not {blocks} and {accesses}.")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
+from utils import emulator
 from utils.build.library import POISONS
 
 HALVES = (torch.float16, torch.bfloat16)
@@ -60,6 +61,8 @@ def new_output(
     shape: Sequence[int], like: torch.Tensor, dtype: torch.dtype | None = None
 ) -> torch.Tensor:
     """A buffer for a kernel to fill. Under a check it starts as NaN, so that a gap shows."""
+    if emulator.is_sampling() and like.is_cpu:
+        return emulator.lazy_tensor(shape, dtype or like.dtype)
     output = torch.empty(tuple(shape), dtype=dtype or like.dtype, device=like.device)
     if POISONS["cuda" if output.is_cuda else "cpu"]:
         output.view(-1).view(torch.uint8).fill_(0xFF)  # NaN in every float format, -1 in integers

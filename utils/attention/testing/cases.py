@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from utils.checking import Accuracy, Operator, check
+from utils.emulator import lazy_tensor
 
 MaskMaker = Callable[[int, int, int, int], torch.Tensor]  # from batch, heads, queries, keys
 
@@ -46,6 +47,17 @@ class Case:
             mask = self.mask(self.batch, self.heads, self.queries, self.keys)
             mask = mask.to(device, dtype if mask.is_floating_point() else torch.bool)
         return q.to(device, dtype), k.to(device, dtype), v.to(device, dtype), mask
+
+    def lazy(
+        self, dtype: torch.dtype = torch.float32, head_dim: int = 64
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """q, k and v that take no memory, for a sampled launch."""
+        head_dim, heads = self.head_dim or head_dim, (self.batch, self.heads)
+        return (
+            lazy_tensor((*heads, self.queries, head_dim), dtype),
+            lazy_tensor((*heads, self.keys, head_dim), dtype),
+            lazy_tensor((*heads, self.keys, self.value_dim or head_dim), dtype),
+        )
 
     def check(
         self,
@@ -101,7 +113,15 @@ UNMASKED_CASES = (
     Case("odd_head_size", head_dim=59),
     Case("large_scores", keys=139, spread=40.0),
     Case("own_scale", scale=0.05),
+    Case("over_1024_keys", queries=2, keys=1031),
+    Case("over_1024_queries", queries=1031, keys=2, head_dim=8),
 )
+# For a kernel that takes any two widths.
+WIDTH_CASES = (
+    Case("wider_values", queries=19, head_dim=24, value_dim=70),
+    Case("narrower_values", queries=19, head_dim=64, value_dim=7),
+)
+WIDEST_CASE = Case("head_size_256", queries=19, keys=37, head_dim=256)
 MASKED_CASES = (
     Case("causal", queries=141, keys=141, is_causal=True),
     Case("random_mask", batch=2, heads=2, queries=17, keys=35, mask=_random_mask),
@@ -113,9 +133,8 @@ FURTHER_CASES = (
     Case("head_size_1", head_dim=1),
     Case("head_size_32", head_dim=32),
     Case("head_size_100", queries=19, head_dim=100),
-    Case("head_size_256", queries=19, keys=37, head_dim=256),
-    Case("wider_values", queries=19, head_dim=24, value_dim=70),
-    Case("narrower_values", queries=19, head_dim=64, value_dim=7),
+    WIDEST_CASE,
+    *WIDTH_CASES,
     Case("negative_scale", scale=-0.1, is_causal=True),
     Case("zero_scale", scale=0.0, is_causal=True),
     Case("causal_with_more_queries", queries=150, keys=21, is_causal=True),
@@ -139,4 +158,11 @@ GRID_LIMIT_CASES = (
     Case("many_heads", heads=65_537, queries=1, keys=2),
     Case("many_padded_batches", batch=21_847, heads=3, queries=1, keys=2, mask=_padding_mask),
     Case("many_queries", queries=70_001, keys=3, is_causal=True),
+)
+
+# Sampled, on the emulator. Between them, q, k, v, the scores and the output pass 2^31 elements.
+FULL_SIZE_CASES = (
+    Case("most_heads_and_long_q", heads=65_535, queries=523, keys=67),
+    Case("most_heads_and_long_k", heads=65_535, queries=67, keys=523),
+    Case("most_queries_and_keys", heads=4, queries=65_535, keys=10_000),
 )

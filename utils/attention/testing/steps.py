@@ -8,10 +8,13 @@ import torch
 from utils import emulator
 from utils.attention import AttentionInputs
 from utils.attention.fp32 import ThreeKernels
-from utils.attention.testing.cases import Case
+from utils.attention.testing.cases import UNMASKED_CASES, WIDEST_CASE, WIDTH_CASES, Case
 from utils.checking import Mismatch, check, compare, expected, run_guarded
+from utils.testing.full_size import check_full_size
 
 StepCheck = Callable[[ThreeKernels, Case, torch.device], None]
+
+PRODUCT_CASES = (*UNMASKED_CASES, *WIDTH_CASES, WIDEST_CASE)
 
 # For reading the emulator's counts: every usual tile size divides it.
 COUNTED = Case("counted", queries=128, keys=128, head_dim=64)
@@ -46,11 +49,30 @@ def check_values(kernels: ThreeKernels, case: Case, device: torch.device) -> Non
     check(kernels.values, torch.matmul, weights, v, reduction=case.keys)
 
 
+def check_scores_at_full_size(kernels: ThreeKernels, case: Case) -> None:
+    def ours(q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
+        return kernels.scores(AttentionInputs.of(q, k, k, None, False, None))
+
+    check_full_size(ours, *case.lazy()[:2])
+
+
+def check_softmax_at_full_size(kernels: ThreeKernels, case: Case) -> None:
+    check_full_size(kernels.softmax, _lazy_scores(case))
+
+
+def check_values_at_full_size(kernels: ThreeKernels, case: Case) -> None:
+    check_full_size(kernels.values, _lazy_scores(case), case.lazy()[2])
+
+
 def count_step(check_step: StepCheck, kernels: ThreeKernels) -> dict[str, int]:
     """The emulator's counts for one step on `COUNTED`, whose result must be right too."""
     with emulator.counting() as launches:
         check_step(kernels, COUNTED, torch.device("cpu"))
     return emulator.total(launches)
+
+
+def _lazy_scores(case: Case) -> torch.Tensor:
+    return emulator.lazy_tensor((case.batch, case.heads, case.queries, case.keys))
 
 
 def _scores(

@@ -71,6 +71,22 @@ inline Tensor allocate(const Tensor& like, Sizes sizes, Sizes strides, int32_t d
   return Tensor(made);
 }
 
+#ifndef USE_CUDA
+// The same with no memory behind it, for a launch that the emulator samples at full size.
+inline Tensor allocate_lazily(const Tensor& like, Sizes sizes, Sizes strides, int32_t dtype) {
+  using torch::stable::detail::from, torch::stable::detail::to;
+  int64_t count = 1;
+  for (int64_t size : sizes) count *= size;
+  StableIValue stack[] = {from(allocate(like, {0}, {1}, dtype)), from(count)};
+  TORCH_ERROR_CODE_CHECK(
+      torch_call_dispatcher("ladder_emulator::lazy_elements", "", stack, TORCH_ABI_VERSION));
+  AtenTensorHandle made;
+  TORCH_ERROR_CODE_CHECK(aoti_torch__reinterpret_tensor(to<Tensor>(stack[0]).get(), sizes.size(),
+                                                        sizes.data(), strides.data(), 0, &made));
+  return Tensor(made);
+}
+#endif
+
 inline Tensor dense_copy(const Tensor& tensor) {
   const Sizes sizes = tensor.sizes();
   Tensor copy = allocate(tensor, sizes, contiguous_strides(sizes), dtype_of(tensor));
@@ -206,7 +222,11 @@ class Launcher {
   // which is NaN in each float format, so that a gap shows.
   Tensor new_strided_output(const Tensor& like, Sizes sizes, Sizes strides,
                             std::optional<int32_t> dtype = {}) const {
-    const Tensor output = allocate(like, sizes, strides, dtype.value_or(dtype_of(like)));
+    const int32_t type = dtype.value_or(dtype_of(like));
+#ifndef USE_CUDA
+    if (handle_->is_sampling()) return allocate_lazily(like, sizes, strides, type);
+#endif
+    const Tensor output = allocate(like, sizes, strides, type);
     if (*handle_->poisons && output.numel() > 0) {
       const int64_t bytes = output.numel() * output.element_size();
       fill_(from_blob(output.data_ptr(), {bytes}, {1}, like.device(), ScalarType::Byte), 0xff);
@@ -219,6 +239,7 @@ class Launcher {
     Entry* entry;
     const char* label;
     const bool* poisons;
+    bool (*is_sampling)();
   }* handle_;
 };
 

@@ -206,6 +206,7 @@ void run_grid() {
 
 // Of a sampled launch: the rest of this block has nothing more to tell.
 void abandon_block() {
+  summary.is_cut_short = true;
   for (Warp& warp : block->warps) warp.ready = 0;
   block->sleepers.clear();
   end_turn();

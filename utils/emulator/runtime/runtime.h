@@ -56,6 +56,15 @@ struct Sampling {
   int64_t lazy_count;
 };
 
+// What is known of every launch, counted or not.
+struct LaunchSummary {
+  const char* kernel;
+  uint64_t kernel_code, code;  // offsets into the library: the kernel's, and its launch's
+  dim3 grid, block;
+  int64_t loaded_bytes, stored_bytes;  // of global memory, by a sampled launch's blocks
+  bool is_cut_short;                   // a sampled block did not run to its end
+};
+
 struct Settings {
   const char* card;
   int64_t capability, shared_memory, multiprocessors, max_threads;
@@ -64,6 +73,7 @@ struct Settings {
   Sampling sampling;
   // Null if nobody is counting.
   void (*on_launch)(const char* kernel, const dim3* grid, const dim3* block, const Counts* counts);
+  void (*after_launch)(const LaunchSummary* summary);  // or null
 };
 
 struct Report {
@@ -77,6 +87,8 @@ struct Report {
 
 inline Settings settings;
 inline Counts counts;
+inline LaunchSummary summary;
+inline uint64_t launches_in_call;
 
 inline bool is_sampled() { return settings.sampling.blocks != 0; }
 
@@ -94,6 +106,7 @@ struct Place {
 // Abandons the program or the launcher, and returns to Python.
 [[noreturn]] __attribute__((format(printf, 3, 4), cold)) void fail(const char* kind, Place place,
                                                                    const char* format, ...);
+uint64_t library_offset(Address code);
 void require_capability(int capability, const char* feature, Address code);
 
 inline bool in_program;  // false while static constructors and destructors run

@@ -17,11 +17,18 @@ namespace {
 constexpr size_t kLazyGap = size_t(16) << 31;
 constexpr size_t kSystemPageBytes = 4096;
 
+// The grid's last block reaches the farthest, so it is given longer than the others.
+constexpr int64_t kSharesOfOtherBlocks = 8;
+
 // To touch a fresh page takes as long as a hundred accesses, so pages have an allowance too. A
 // launch's first block may use it up, which lets one thread reach the end of a grid-stride loop.
 constexpr int64_t kAccessesPerPage = 8;
 constexpr int64_t kPagesOfEveryBlock = 1024;
 constexpr int64_t kPagesBetweenDrops = 4096;
+
+// A launcher may launch once for each of thousands of heads. Of the later launches, most meet the
+// card's limits and run no block.
+constexpr uint64_t kLaunchesInFull = 16, kLaunchStep = 1021;
 
 std::unordered_set<Address> touched_pages;  // since the last drop
 Address last_page;
@@ -36,6 +43,10 @@ void* map_zeros(void* where, size_t bytes, int protection) {
   return start == MAP_FAILED ? nullptr : start;
 }
 
+bool is_last(uint3 index) {
+  return index.x == gridDim.x - 1 && index.y == gridDim.y - 1 && index.z == gridDim.z - 1;
+}
+
 void drop_pages(Span span) {
   map_zeros(reinterpret_cast<void*>(span.start), span.bytes, PROT_READ | PROT_WRITE);
 }
@@ -48,6 +59,8 @@ std::vector<uint64_t> sample_blocks() {
   const size_t wanted = std::min<uint64_t>(total, settings.sampling.blocks);
   launch_pages = 0;
   std::vector<uint64_t> sample;
+  summary.is_cut_short = launches_in_call > kLaunchesInFull && launches_in_call % kLaunchStep != 0;
+  if (summary.is_cut_short) return sample;
   std::set<uint64_t> taken;
   const auto take = [&](uint64_t number) {
     if (sample.size() < wanted && taken.insert(number).second) sample.push_back(number);
@@ -61,8 +74,10 @@ std::vector<uint64_t> sample_blocks() {
 }
 
 NOINLINE void spend_sample(const MemoryEvent& event) {
-  if (++block->accesses > settings.sampling.accesses) abandon_block();
+  const int64_t share = is_last(block->index) ? 1 : kSharesOfOtherBlocks;
+  if (++block->accesses * share > settings.sampling.accesses) abandon_block();
   if (event.region.space == Space::kShared) return;
+  (is_read(event.access) ? summary.loaded_bytes : summary.stored_bytes) += event.bytes;
   const Address page = event.address / kSystemPageBytes;
   if (std::exchange(last_page, page) == page || !touched_pages.insert(page).second) return;
   if (touched_pages.size() == kPagesBetweenDrops) drop_lazy_pages();

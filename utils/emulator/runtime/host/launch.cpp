@@ -41,6 +41,8 @@ void run_launch(Launch launch, const void* arguments) {
   launched = &launch;
   count_recorded_requests();  // any that a fault left behind
   counts = {};
+  summary = {launch.call.name, 0, 0, launch.grid, launch.block};
+  ++launches_in_call;
   gridDim = launch.grid;
   blockDim = launch.block;
   begin_launch_memory();
@@ -50,6 +52,10 @@ void run_launch(Launch launch, const void* arguments) {
   forget_launch();
   if (settings.on_launch)
     settings.on_launch(launch.call.name, &launch.grid, &launch.block, &counts);
+  if (!settings.after_launch) return;
+  summary.kernel_code = library_offset(Address(launch.kernel));
+  summary.code = library_offset(Address(launch.call.caller));
+  settings.after_launch(&summary);
 }
 
 }  // namespace

@@ -30,13 +30,6 @@ pthread_t session_thread;
 volatile sig_atomic_t in_session, interrupted;
 struct sigaction previous_actions[NSIG];
 
-// Where this instruction lies in the kernel's library, or 0 if it lies elsewhere.
-uint64_t library_offset(Address code) {
-  Dl_info found;
-  if (!dladdr(reinterpret_cast<void*>(code), &found) || found.dli_fbase != library_base) return 0;
-  return code - Address(library_base);
-}
-
 // The instruction that a signal interrupted, plus 1 so that it reads like a return address.
 Address interrupted_code(void* context) {
   const auto& machine = static_cast<ucontext_t*>(context)->uc_mcontext;
@@ -149,6 +142,7 @@ const Report* run_session(const Settings& wanted, void* entry, Body body) {
   dladdr(entry, &library);
   library_base = library.dli_fbase;
   settings = wanted;
+  launches_in_call = 0;
   report = {};
   const Watch watch;
   in_program = true;
@@ -176,6 +170,13 @@ const Report* run_session(const Settings& wanted, void* entry, Body body) {
 }
 
 }  // namespace
+
+// Where this instruction lies in the kernel's library, or 0 if it lies elsewhere.
+uint64_t library_offset(Address code) {
+  Dl_info found;
+  if (!dladdr(reinterpret_cast<void*>(code), &found) || found.dli_fbase != library_base) return 0;
+  return code - Address(library_base);
+}
 
 Coordinates::Coordinates(uint3 index) {
   snprintf(text, sizeof(text), "(%u, %u, %u)", index.x, index.y, index.z);

@@ -1,0 +1,79 @@
+"""Which kernels were launched, and how. Unlike counting, this does not slow them down."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+from utils.cards import Card
+from utils.emulator.native import AfterLaunch
+
+
+@dataclasses.dataclass(frozen=True)
+class Build:
+    source: Path
+    card: Card
+    library: Path
+
+
+@dataclasses.dataclass(frozen=True)
+class Launch:
+    build: Build
+    kernel: str
+    kernel_code: int  # where the kernel lies in the library
+    code: int  # and where its launch does
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    # Of a sampled launch: its blocks' global traffic, and whether any of them was stopped early.
+    loaded_bytes: int
+    stored_bytes: int
+    is_cut_short: bool
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def threads(self) -> int:
+        return self.blocks * math.prod(self.block)
+
+
+_listeners: ContextVar[tuple[list[Launch], ...]] = ContextVar("listeners", default=())
+
+
+@contextlib.contextmanager
+def listing_launches() -> Iterator[list[Launch]]:
+    """Yields a list that gains one entry for each launch on the emulator."""
+    launches: list[Launch] = []
+    token = _listeners.set((*_listeners.get(), launches))
+    try:
+        yield launches
+    finally:
+        _listeners.reset(token)
+
+
+def summary_callback(build: Build) -> Any:
+    """What the runtime should call after each launch of `build`'s kernels."""
+
+    def record(pointer: Any) -> None:
+        summary = pointer[0]
+        launch = Launch(
+            build,
+            summary.kernel.decode(),
+            summary.kernel_code,
+            summary.code,
+            summary.grid.index(),
+            summary.block.index(),
+            summary.loaded_bytes,
+            summary.stored_bytes,
+            summary.is_cut_short,
+        )
+        for launches in _listeners.get():
+            launches.append(launch)
+
+    return AfterLaunch(record) if _listeners.get() else AfterLaunch()
