@@ -9,6 +9,7 @@ from kernel_ladder.starter.contents import PACKAGE
 from utils.build.errors import BuildError, ToolchainError
 from utils.build.launcher import Launcher
 from utils.cards import card_of
+from utils.testing.nvcc_verdict import require_working_nvcc
 
 
 def describe_machine() -> dict[str, Any]:
@@ -20,4 +21,10 @@ def describe_machine() -> dict[str, Any]:
             probe(torch.zeros(1, dtype=torch.int32, device=device), 1)
     except (BuildError, ToolchainError) as error:
         return {"error": str(error)}
-    return {"card": dataclasses.asdict(card_of(torch.device("cuda", 0))) if has_gpu else None}
+    if has_gpu:
+        return {"card": dataclasses.asdict(card_of(torch.device("cuda", 0)))}
+    try:
+        require_working_nvcc()
+    except ToolchainError as error:
+        return {"card": None, "without_nvcc": str(error)}
+    return {"card": None}

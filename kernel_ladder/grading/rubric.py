@@ -31,6 +31,7 @@ class Rubric:
     cases: Sequence[Case]  # as the untouched starter fares
     card: Card | None
     policy: Policy
+    without_nvcc: str = ""  # why nvcc has no say here, if it has none
 
     @staticmethod
     def of(exercises: Sequence[Exercise], survey: Result, policy: Policy) -> "Rubric":
@@ -52,7 +53,7 @@ class Rubric:
                     "exercise, and so fail there with `not written yet`."
                 )
         card = Card(**survey.findings["card"]) if survey.findings["card"] else None
-        return Rubric(exercises, cases, card, policy)
+        return Rubric(exercises, cases, card, policy, survey.findings.get("without_nvcc", ""))
 
     @property
     def device(self) -> str:
@@ -121,11 +122,11 @@ def _as_run(expected: Sequence[Case], result: Result) -> list[Case]:
         found = reported.get(case.id)
         if case.outcome == "skipped":
             return case
-        if found and found.outcome == "passed":
-            return dataclasses.replace(case, outcome="passed", message="")
+        if found and found.outcome in ("passed", "error"):
+            return dataclasses.replace(case, outcome=found.outcome, message=str(found.message))
         finished = found and found.message != UNFINISHED
         message = str(found.message) if found and finished else result.trouble or UNFINISHED
-        return dataclasses.replace(case, message=message)
+        return dataclasses.replace(case, outcome="failed", message=message)
 
     return list(map(as_run, expected))
 

@@ -43,6 +43,7 @@ class Sandbox:
     limits: Limits
     hidden: tuple[Path, ...] = ()  # solutions, submissions and grades, should they lie under /usr
     isolated: bool = True
+    uses_gpu: bool = True  # if there is one
 
     def run(self, tasks: Sequence[Task], seed: int, lanes: int = 1) -> dict[str, Result]:
         """Raises `CourseError` if the worker itself fails, which earns nobody a zero."""
@@ -58,6 +59,7 @@ class Sandbox:
             if self.isolated:
                 command = [*self._bubblewrap(), *command]
             environment = _environment("/tmp" if self.isolated else scratch)
+            environment |= {} if self.uses_gpu else {"CUDA_VISIBLE_DEVICES": ""}
             output = _communicate(command, json.dumps(plan), self.starter, environment)
         return {name: Result(**fields) for name, fields in json.loads(output).items()}
 

@@ -29,7 +29,7 @@ from kernel_ladder.grading.tasks import Limits, Task
 from kernel_ladder.grading.text import few_of
 from kernel_ladder.starter.contents import PACKAGE
 from utils.files import write_atomically
-from utils.testing.scores import Score
+from utils.testing.scores import UNCHECKED, Score
 
 SURVEY_LIMITS = Limits(seconds=900, megabytes=8192)
 
@@ -110,7 +110,8 @@ class Session:
         notes = [f"Refused: {submission.refusal}."] if submission.refusal else submission.notes
         if missing := [file for file in self.course.files if file in submission.missing]:
             notes = [*notes, f"Not handed in: {few_of(missing)}"]
-        inputs = sorted(submission.files.items()), self.seed, self.sandbox.limits
+        unchecked = [UNCHECKED] if self.rubric.without_nvcc else []
+        inputs = sorted(submission.files.items()), self.seed, self.sandbox.limits, *unchecked
         hand_in, earlier = self.class_list.hand_ins[name], self.records.get(name)
         return Record(
             submission=name,
@@ -121,7 +122,7 @@ class Session:
             seed=self.seed,
             device=self.rubric.device,
             isolated=self.sandbox.isolated,
-            notes=notes,
+            notes=[*notes, *unchecked],
             results={},
             student=hand_in.student,
             files=submission.files,
@@ -171,6 +172,8 @@ class Session:
 
 
 def _grade(record: Record, scores: list[Score], on_top: frozenset[str]) -> Grade:
+    broken = [f"{score.exercise}'s {item.name}" for score in scores for item in score.in_doubt]
+    doubts = [f"The points of {few_of(broken)} were given, since the test itself broke."]
     return Grade(
         record.submission,
         scores,
@@ -178,7 +181,7 @@ def _grade(record: Record, scores: list[Score], on_top: frozenset[str]) -> Grade
         record.seed,
         record.device,
         on_top,
-        doubts=record.doubts,
+        doubts=[*record.doubts, *(doubts if broken else ())],
         nickname=record.nickname if any(map(record.speed_in, record.results)) else "",
     )
 

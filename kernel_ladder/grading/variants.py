@@ -13,6 +13,7 @@ from kernel_ladder.starter.contents import course_files_named
 from kernel_ladder.starter.declarations import Exercise, read_tables
 
 VARIANTS = "variants.toml"
+SURVIVOR = "survivor"  # its third kind of table, which mutants.py reads
 # Where release 0.1.0 asked instructors to put theirs.
 _EARLIER_PLACE = "kernel_ladder/grading/bank/*.toml"
 
@@ -26,6 +27,7 @@ class Variant:
     copy_of: str | None = None  # another solution to edit, in place of the exercise's own
     says: str = ""  # what the feedback must contain
     earns_nothing: bool = False
+    by_nvcc: bool = False  # a wrong one that the emulator alone would pass
 
     def __str__(self) -> str:
         return f"{self.exercise}: {self.name}"
@@ -47,5 +49,6 @@ def read_variants(root: Path) -> list[Variant]:
         Variant(is_right={"right": True, "wrong": False}[kind], **fields)
         for path in (*course_files_named(root, VARIANTS), *sorted(root.glob(_EARLIER_PLACE)))
         for kind, entries in read_tables(path).items()
+        if kind != SURVIVOR
         for fields in entries
     ]

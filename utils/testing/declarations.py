@@ -1,4 +1,4 @@
-"""Reads a lesson's `exercises.toml`, as far as pytest needs it: the points of each graded test."""
+"""Reads a lesson's `exercises.toml`, as far as pytest needs it: the points, and the files."""
 
 import math
 import sys
@@ -38,6 +38,15 @@ def declared_points(path: Path) -> Points:
         if not are_points(table.get("points")):
             raise ValueError(f"{path}, [{name}]: points must be {POINTS}.")
     return {name: table["points"] for name, table in tables.items()}
+
+
+def declared_files(root: Path, exercise: str) -> list[str]:
+    """What a student hands in for `exercise`, if a lesson under `root` declares it."""
+    lessons = (
+        path for top in ("phase*", "final") for path in root.glob(f"{top}/**/{DECLARATIONS}")
+    )
+    tables = (read_toml(path).get(exercise) for path in lessons)
+    return next((table.get("files", []) for table in tables if isinstance(table, dict)), [])
 
 
 def declarations_above(file: Path) -> Path | None:

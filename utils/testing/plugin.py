@@ -3,11 +3,16 @@
 import importlib.util
 import os
 import zlib
+from collections.abc import Generator
 
 import pytest
 import torch
 
+from utils import emulator
+from utils.build.errors import ToolchainError
 from utils.cards import HOPPER, card_of
+from utils.testing.nvcc_verdict import require_nvcc_accepts
+from utils.testing.scores import UNCHECKED
 
 pytest_plugins = ["utils.testing.points"]
 
@@ -24,6 +29,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         type=int,
         default=int(os.environ.get("LADDER_SEED", "0")),
         help="the seed from which every test's inputs are drawn",
+    )
+    parser.addoption(
+        "--without-nvcc",
+        action="store_true",
+        help="grade on the emulator alone: quicker, but blind to what only nvcc refuses",
     )
     parser.addoption(
         "--end-to-end", action="store_true", help="also run the tests that grade the whole course"
@@ -63,6 +73,28 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         pytest.skip("needs Triton, which installs on Linux alone")
     if item.get_closest_marker("end_to_end") and not item.config.getoption("--end-to-end"):
         pytest.skip("takes minutes; pass --end-to-end")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Without a GPU, a graded test passes only if nvcc too accepts the kernels that it ran."""
+    if not item.get_closest_marker("exercise") or _target(item.config).type == "cuda":
+        return (yield)
+    with emulator.listing_launches() as launches:
+        yield
+    try:
+        if launches and item.config.getoption("--without-nvcc"):
+            raise ToolchainError("--without-nvcc was given.")
+        require_nvcc_accepts(launches)
+    except ToolchainError as error:
+        item.user_properties.append((UNCHECKED, str(error)))
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    reports = terminalreporter.stats.get("passed", [])
+    reasons = (dict(report.user_properties).get(UNCHECKED) for report in reports)
+    if reason := next(filter(None, reasons), None):
+        terminalreporter.line(f"{UNCHECKED} {reason}", yellow=True)
 
 
 @pytest.fixture

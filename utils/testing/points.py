@@ -16,6 +16,7 @@ from _pytest.runner import runtestprotocol
 
 from utils.build.errors import BuildError, NotWrittenYet
 from utils.emulator import KernelFault
+from utils.testing.blame import is_the_graders
 from utils.testing.declarations import DECLARATIONS, Points, declarations_above, declared_points
 from utils.testing.scores import UNFINISHED, Case, Score, points_text, tally
 
@@ -108,7 +109,9 @@ class Marking:
         elif isinstance(error, KernelFault) and error.kind == "endless":
             self._known_errors[_test_of(item)] = error
         if report.when == "call" or not report.passed:
-            case = dataclasses.replace(case, outcome=report.outcome, message=message)
+            is_broken = error and is_the_graders(error, case.exercise, self._config.rootpath)
+            outcome = "error" if report.failed and is_broken else report.outcome
+            case = dataclasses.replace(case, outcome=outcome, message=message)
         # Plain attributes of a report survive the trip from an xdist worker.
         report.graded_case = dataclasses.asdict(case)  # type: ignore[attr-defined]
         return report
@@ -187,6 +190,10 @@ class Scoreboard:
                 terminalreporter.line(error)
             for score in scores:
                 _explain_first_failure(score, terminalreporter)
+        for score in scores:
+            for item in score.in_doubt:
+                terminalreporter.section(f"{score.exercise}: {item.name}", sep="-", yellow=True)
+                terminalreporter.line(item.message)
         if not scores:
             return
         terminalreporter.section("points")
@@ -198,7 +205,7 @@ class Scoreboard:
             terminalreporter.line(
                 f"{score.exercise:<{width}} {fraction} {remark}".rstrip(),
                 red=bool(score.failures),
-                green=score.graded and not score.failures,
+                green=score.graded and not score.failures and not score.in_doubt,
             )
 
 

@@ -1,7 +1,8 @@
 """From the outcomes of test cases to points by exercise. pytest and the grader share this rule.
 
 A test's points are all or nothing: every case of it that this machine can run must pass. A test
-whose cases are all skipped is not graded, and stays out of the maximum.
+whose cases are all skipped is not graded, and stays out of the maximum. A case that ends in
+an error of the test's own costs nothing, and is pointed out.
 """
 
 import json
@@ -9,9 +10,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-Outcome = Literal["passed", "failed", "skipped"]
+Outcome = Literal["passed", "failed", "skipped", "error"]
 
 UNFINISHED = "did not finish"
+UNCHECKED = (
+    "Not checked: whether nvcc accepts the kernels, and whether their registers fit a block."
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class Item:
     points: float
     earned: float | None  # None if it was not graded
     message: str = ""
+    is_in_doubt: bool = False  # the test itself broke, so its points are given
 
     @property
     def lost_points(self) -> bool:
@@ -72,6 +77,10 @@ class Score:
     @property
     def graded(self) -> bool:
         return any(item.earned is not None for item in self.items)
+
+    @property
+    def in_doubt(self) -> list[Item]:
+        return [item for item in self.items if item.is_in_doubt]
 
     @property
     def failures(self) -> list[Item]:
@@ -108,4 +117,7 @@ def _item(cases: list[Case]) -> Item:
         return Item(name, first.points, None, "not all of its cases were run")
     if all(case.outcome == "skipped" for case in cases):
         return Item(name, first.points, None, first.message)
+    if broken := next((case for case in cases if case.outcome == "error"), None):
+        message = f"The test itself broke, which costs no point. {broken.message}"
+        return Item(name, first.points, first.points, message, is_in_doubt=True)
     return Item(name, first.points, first.points)
