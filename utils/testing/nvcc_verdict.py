@@ -38,9 +38,9 @@ def most_threads(registers: int) -> int:
     return BLOCK_REGISTERS // (-(-max(registers, 1) // 8) * 8) // 128 * 128
 
 
-def require_working_nvcc() -> None:
+def require_working_nvcc(card: Card = CARDS["t4"]) -> None:
     try:
-        nvcc.resource_report(Path(__file__).with_name("nvcc_probe.cu"), CARDS["t4"])
+        nvcc.resource_report(Path(__file__).with_name("nvcc_probe.cu"), card)
     except BuildError as error:
         raise ToolchainError(f"nvcc cannot build even an empty kernel. {error}") from None
 
@@ -53,7 +53,8 @@ def _registers_of(launch: Launch) -> dict[str, int]:
     try:
         report = _report(build.source, build.card, build.library)
     except (BuildError, ToolchainError) as error:
-        require_working_nvcc()  # if that passes, the source is at fault, whatever it made nvcc say
+        # If that passes, the source is at fault, whatever it has made nvcc say.
+        require_working_nvcc(build.card)
         message = f"This runs on the emulator, but would not build for a GPU. {error}"
         raise _refusals.setdefault((build.library, build.card), BuildError(message)) from None
     return {

@@ -12,6 +12,7 @@ from typing import Literal
 
 Outcome = Literal["passed", "failed", "skipped", "error"]
 
+FULL_SIZE = "test_full_size"
 UNFINISHED = "did not finish"
 UNCHECKED = (
     "Not checked: whether nvcc accepts the kernels, and whether their registers fit a block."
@@ -93,7 +94,7 @@ def tally(cases: Iterable[Case]) -> list[Score]:
     for case in cases:
         tests = exercises.setdefault(case.exercise, {})
         tests.setdefault((case.test, case.points), []).append(case)
-    return [Score(name, tuple(map(_item, tests.values()))) for name, tests in exercises.items()]
+    return [_score(name, list(map(_item, tests.values()))) for name, tests in exercises.items()]
 
 
 def parse_cases(text: str) -> list[Case]:
@@ -105,6 +106,15 @@ def parse_cases(text: str) -> list[Case]:
 
 def points_text(points: float) -> str:
     return f"{round(points, 2):g}"
+
+
+def _score(exercise: str, items: list[Item]) -> Score:
+    """The full-size test judges no value, so it pays nothing for a kernel that fails all others."""
+    others = [item for item in items if item.name != FULL_SIZE and item.earned is not None]
+    if others and all(item.lost_points for item in others):
+        message = "Its points count once another test passes."
+        items = [Item(i.name, i.points, 0, message) if i.earned else i for i in items]
+    return Score(exercise, tuple(items))
 
 
 def _item(cases: list[Case]) -> Item:

@@ -222,3 +222,38 @@ def test_a_malformed_marker_is_named(run, arguments):
     result = run(f"import pytest\n@pytest.mark.exercise({arguments})\ndef test_it(): pass")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*test_course.py::test_it: write its marker as*"])
+
+
+@pytest.mark.parametrize(("is_right", "points"), [(True, "add 3 / 7"), (False, "add 0 / 7")])
+def test_full_size_alone_earns_nothing(run, is_right, points):
+    tests = {"test_sum": (2, is_right), "test_tail": (4, False), "test_full_size": (1, True)}
+    source = "".join(
+        f'@pytest.mark.exercise("add", points={worth})\ndef {name}(): assert {passes}\n'
+        for name, (worth, passes) in tests.items()
+    )
+    assert points_of(run(f"import pytest\n{source}"))[0] == points
+
+
+BROKEN = """
+import pytest
+
+@pytest.mark.exercise("kernel", points=1)
+def test_divides_by_a_count(): 1 / 0
+
+@pytest.mark.exercise("kernel", points=2)
+@pytest.mark.parametrize("n", [0, 1])
+def test_also_finds_a_fault(n): assert 1 / n == 2
+
+@pytest.mark.exercise("python", points=4)
+def test_uses_an_answer_of_none(): None + 1
+"""
+
+
+def test_a_tests_own_error_costs_a_kernel_nothing(run, pytester):
+    (pytester.mkdir("phase2") / "exercises.toml").write_text(
+        '[kernel]\nfiles = ["kernel.cu"]\n[python]\nfiles = ["answer.py"]\n'
+    )
+    result = run(BROKEN)
+    assert points_of(result) == ["kernel 1 / 3", "python 0 / 4", "total 1 / 7"]
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.stdout.fnmatch_lines(["The test itself broke*ZeroDivisionError*"])

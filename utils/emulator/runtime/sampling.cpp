@@ -77,7 +77,9 @@ NOINLINE void spend_sample(const MemoryEvent& event) {
   const int64_t share = is_last(block->index) ? 1 : kSharesOfOtherBlocks;
   if (++block->accesses * share > settings.sampling.accesses) abandon_block();
   if (event.region.space == Space::kShared) return;
-  (is_read(event.access) ? summary.loaded_bytes : summary.stored_bytes) += event.bytes;
+  if (event.region.space != Space::kConstant) {
+    (is_read(event.access) ? summary.loaded_bytes : summary.stored_bytes) += event.bytes;
+  }
   const Address page = event.address / kSystemPageBytes;
   if (std::exchange(last_page, page) == page || !touched_pages.insert(page).second) return;
   if (touched_pages.size() == kPagesBetweenDrops) drop_lazy_pages();

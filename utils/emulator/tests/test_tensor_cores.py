@@ -1,4 +1,4 @@
-"""The PTX twins and WMMA put each element in the lane where the hardware does.
+"""The emulated PTX and WMMA put each element in the lane where the hardware does.
 
 These run on either target, so on a GPU they check the expectations themselves.
 """

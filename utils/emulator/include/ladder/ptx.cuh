@@ -1,4 +1,4 @@
-// The twins of the wrappers in utils/cuda/ladder/ptx.cuh, which says what each one does.
+// Emulates the wrappers in utils/cuda/ladder/ptx.cuh, which says what each one does.
 #pragma once
 
 #include <ladder/numeric.cuh>
