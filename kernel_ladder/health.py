@@ -137,6 +137,7 @@ def _gpu() -> Iterator[Finding]:
 
     if not torch.cuda.is_available():
         yield _why_no_gpu()
+        yield _nvcc_for_verdicts()
         return
     card = real_card(torch.device("cuda"))
     described = f"{card.name}, sm_{card.capability}, driver {driver_version()}"
@@ -157,6 +158,23 @@ def _gpu() -> Iterator[Finding]:
     yield _program(
         "compute-sanitizer", sanitizer, "conda install -c conda-forge cuda-sanitizer-api"
     )
+
+
+def _nvcc_for_verdicts() -> Finding:
+    from utils.build import toolkit
+    from utils.build.errors import ToolchainError
+    from utils.results.machine import nvcc_version
+    from utils.testing.nvcc_verdict import require_working_nvcc
+    from utils.testing.scores import UNCHECKED
+
+    try:
+        require_working_nvcc()
+    except ToolchainError as error:
+        if sys.platform != "linux":
+            return Finding("nvcc", f"there is none for this system. {UNCHECKED}")
+        mend = toolkit.explain(str(error)) or toolkit.mend(toolkit.FIRST_ON_PYPI)
+        return Finding("nvcc", f"{str(error).split('. ')[0]}. {UNCHECKED}", mend, needed=False)
+    return Finding("nvcc", f"{nvcc_version()} at {toolkit.find_nvcc()}")
 
 
 def _why_no_gpu() -> Finding:

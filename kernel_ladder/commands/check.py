@@ -1,10 +1,13 @@
 """`ladder check`: a phase's or an exercise's tests, or the progress so far."""
 
+import contextlib
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -21,6 +24,9 @@ from kernel_ladder.starter.exercises import (
     is_starter,
 )
 from kernel_ladder.starter.progress import next_up, remember, standings
+from utils.build.errors import BuildError, ToolchainError
+from utils.build.nvcc import resource_report
+from utils.cards import CARDS, card_of, chosen_card
 from utils.testing.scores import Score, parse_cases, points_text, tally
 
 # `python -m pytest`, but quiet about a Ctrl-C that comes before pytest is ready for one.
@@ -57,6 +63,9 @@ def check(
     arguments = _what_to_run(root, exercises, what, graded_only=is_starter(root) and not every_test)
     arguments += ["--target=emulator"] if emulator else []
     arguments += [] if seed is None else [f"--seed={seed}"]
+    if emulator or not shutil.which("nvidia-smi"):
+        for exercise in (each for each in exercises if each.name == what):
+            threading.Thread(target=_ask_nvcc, args=(root, exercise), daemon=True).start()
     exit_code, scores = _run_pytest(root, arguments)
     if not is_installed(root):
         remember(root, exercises, scores)
@@ -78,6 +87,15 @@ def _what_to_run(
     return [folder, "-m", "exercise", "--tb=no"] if graded_only else [folder, "--tb=short"]
 
 
+def _ask_nvcc(root: Path, exercise: Exercise) -> None:
+    """While pytest starts, so that its tests find the answer in the cache. They tell any fault."""
+    if exercise.needs_gpu or exercise.placeholder(root):
+        return
+    with contextlib.suppress(BuildError, ToolchainError, ValueError):
+        for source in (root / file for file in exercise.files if file.endswith(".cu")):
+            resource_report(source, chosen_card() or CARDS[exercise.card])
+
+
 def _run_pytest(root: Path, arguments: list[str]) -> tuple[int, list[Score]]:
     quiet = ["-q", "-rN"] if "--tb=no" in arguments else ["-q"]
     with tempfile.TemporaryDirectory() as scratch:
@@ -96,7 +114,6 @@ def _show_speed(exercises: Sequence[Exercise], scores: Sequence[Score], seed: in
     import torch
 
     from kernel_ladder.grading.speed import findings_of
-    from utils.cards import card_of
 
     if not torch.cuda.is_available():
         raise CourseError("--speed needs a GPU. Without one, speed points are not graded.")

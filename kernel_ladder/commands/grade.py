@@ -116,9 +116,12 @@ def grade(
 def _run(session: "Session") -> None:
     from kernel_ladder.grading.classroom.reports import Reports, as_lines
     from kernel_ladder.grading.outputs import GRADES, what_can_be_earned
+    from utils.testing.scores import UNCHECKED
 
     for line in (*session.class_list.remarks, what_can_be_earned(session.untouched_grade())):
         _say(line, err=True)
+    if session.rubric.without_nvcc:
+        _say(f"{UNCHECKED} {session.rubric.without_nvcc}", err=True)
     repriced, before = session.repriced(), dict(session.records)
     ungraded = _grade_with_progress(session)
     _say(f"Wrote {session.out / GRADES}: on the {session.rubric.device}, with seed {session.seed}.")

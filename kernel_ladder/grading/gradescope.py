@@ -21,6 +21,8 @@ python3 -m venv venv
 # The CPU-only build takes less than half the memory to import.
 venv/bin/pip install --no-cache-dir torch --index-url https://download.pytorch.org/whl/cpu
 venv/bin/pip install --no-cache-dir -r course/requirements.txt
+# nvcc needs no GPU to refuse a kernel that would not build for one.
+(cd course && PIP_NO_CACHE_DIR=1 ../venv/bin/python -m kernel_ladder.toolkit)
 # Grading nothing builds the emulator now, and shows in this log that the grader works.
 mkdir -p smoke_test/submission
 ln -s "$PWD" smoke_test/source

@@ -62,7 +62,7 @@ class Session:
                 yield name, error
                 continue
             earlier = self.records.get(name)
-            if earlier and self._is_current(earlier) and earlier.inputs == record.inputs:
+            if earlier and earlier.inputs == record.inputs and self._is_settled(earlier):
                 results, isolated = earlier.results, earlier.isolated
                 yield name, self._keep(replace(record, results=results, isolated=isolated))
             elif tasks := self.rubric.tasks(record.files):
@@ -104,6 +104,13 @@ class Session:
 
     def _is_current(self, record: Record) -> bool:
         return record.course == self.course.digest and record.device == self.rubric.device
+
+    def _is_settled(self, record: Record) -> bool:
+        """A test that broke is tried again, since the machine may have been at fault."""
+        return self._is_current(record) and not any(
+            self.rubric.score(exercise, record.results.get(exercise.name)).in_doubt
+            for exercise in self.course.exercises
+        )
 
     def _record_of(self, name: str, submission: Submission) -> Record:
         """Without results yet."""

@@ -8,6 +8,7 @@ from kernel_ladder import toolkit
 from kernel_ladder.cli import build_app
 from utils import cards
 from utils.results import machine
+from utils.testing.scores import UNCHECKED
 
 
 def doctor(**environment):
@@ -75,6 +76,7 @@ def test_a_gpu_that_pytorch_does_not_see_is_explained(monkeypatch, cuda, hidden,
     ],
 )
 def test_make_says_that_a_driver_is_too_old(monkeypatch, capsys, driver, words):
+    monkeypatch.setattr("utils.build.toolkit.find_nvcc", lambda: "nvcc")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(machine, "driver_version", lambda: driver)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
@@ -83,6 +85,32 @@ def test_make_says_that_a_driver_is_too_old(monkeypatch, capsys, driver, words):
     said = capsys.readouterr().out
     assert bool(said) == bool(words)
     assert [word for word in words if word not in said] == []
+
+
+@pytest.mark.parametrize(
+    ("system", "status", "installs", "is_unchecked"),
+    [("linux", 0, True, False), ("linux", 1, True, True), ("darwin", 0, False, True)],
+)
+def test_make_brings_nvcc_without_a_gpu_or_goes_on_without_it(
+    monkeypatch, tmp_path, capsys, system, status, installs, is_unchecked
+):
+    commands = []
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", "12.8")
+    monkeypatch.setattr(sys, "platform", system)
+    monkeypatch.setattr("subprocess.call", lambda command: commands.append(command) or status)
+    toolkit.main()
+    assert ["cuda-toolkit[nvcc" in command[-1] for command in commands] == [True] * installs
+    assert (UNCHECKED in capsys.readouterr().out) == is_unchecked
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="nvcc is for Linux")
+def test_without_a_gpu_a_missing_nvcc_is_optional(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    exit_code, text = doctor(CUDA_HOME=str(tmp_path))
+    assert exit_code == 0
+    assert "optional nvcc" in text and UNCHECKED in text
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ CARD_TOO_OLD = (
     'To use the emulator instead: export CUDA_VISIBLE_DEVICES=""'
 )
 
-_FIRST_ON_PYPI = (13, 0)  # NVIDIA's packages for CUDA 12 hold the assembler, but not nvcc itself
+FIRST_ON_PYPI = (13, 0)  # NVIDIA's packages for CUDA 12 hold the assembler, but not nvcc itself
 _FIRST_WITHOUT_VOLTA = (13, 0)
 _FIRST_FOR_TMA = (12, 5)  # tma.cuh calls cudaGetDriverEntryPointByVersion
 # By capability, the first release that builds for it.
@@ -59,8 +59,8 @@ def find_nvcc() -> Path:
     places = [Path(shutil.which("nvcc") or USUAL_NVCC), USUAL_NVCC, Path(sys.prefix, "bin/nvcc")]
     for folder in (*map(Path, sys.path), SIDE_FOLDER):
         places += folder.glob("nvidia/cu*/bin/nvcc")
-    if found := [nvcc for nvcc in places if nvcc.is_file()]:
-        return _unlinked(max(found, key=_preference))
+    if found := list(dict.fromkeys(_unlinked(nvcc) for nvcc in places if nvcc.is_file())):
+        return found[0] if len(found) == 1 else max(found, key=_preference)  # which imports torch
     raise ToolchainError(f"nvcc was not found. Install the CUDA toolkit, or run: {mend()}")
 
 
@@ -123,7 +123,7 @@ def explain(complaint: str) -> str | None:
 def install_command(oldest: Release = (0, 0)) -> list[str] | None:
     """What installs an nvcc, `oldest` or later, that suits PyTorch and glibc, if pip can."""
     wanted = _wanted(oldest)
-    if wanted < _FIRST_ON_PYPI:
+    if wanted < FIRST_ON_PYPI:
         return None
     apart = [] if _torch_release() in (None, wanted) else ["--upgrade", f"--target={SIDE_FOLDER}"]
     package = f"cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]=={_text(wanted)}.*"
@@ -146,7 +146,7 @@ def _wanted(oldest: Release) -> Release:
     library, version = platform.libc_ver()
     glibc = _parsed(version) if library == "glibc" else (0, 0)
     for_glibc = [first for since, first in _FIRST_FOR_GLIBC.items() if glibc >= since]
-    return max(oldest, _torch_release() or _FIRST_ON_PYPI, *for_glibc)
+    return max(oldest, _torch_release() or FIRST_ON_PYPI, *for_glibc)
 
 
 def _too_old(nvcc: Path, purpose: str, oldest: Release) -> str:

@@ -7,6 +7,8 @@ import zipfile
 
 import pytest
 
+from utils.testing.scores import UNCHECKED
+
 pytestmark = pytest.mark.slow
 
 ADD, STRIDE = "phase2_naive/vector_add.cu", "phase2_naive/grid_stride.cu"
@@ -111,6 +113,24 @@ def test_another_weeks_grades_are_not_written_over(graded, ladder):
     output = ladder("grade", "nobody", "--out=out", "--only=3", cwd=out.parent, expect=1)
     assert "holds grades for vector_add, grid_stride" in output
     assert (out / "grades.csv").read_text() == before
+
+
+def test_a_broken_test_and_a_missing_nvcc_cost_nothing_and_are_told(
+    ladder, solution, tmp_path, monkeypatch
+):
+    (tmp_path / "private").mkdir()
+    (tmp_path / "private/test_more.py").write_text(PRIVATE_TEST + "    {}['a slip']\n")
+    zipped(tmp_path / "ann.zip", {ADD: solution(ADD)})
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    options = ["--out=out", "--tests=private", "--only=vector_add"]
+    output = ladder("grade", "ann.zip", *options, cwd=tmp_path)
+    ann = rows_of(tmp_path / "out")["ann"]
+    assert ann["score"] == ann["max_score"] == "105"
+    feedback = (tmp_path / "out/ann/feedback.txt").read_text()
+    assert "KeyError: 'a slip'" in feedback
+    for text in (output, feedback):
+        assert "vector_add's test_private were given" in text
+        assert UNCHECKED in text
 
 
 def test_rows_that_other_tests_leave_out_are_named(graded, ladder, tmp_path):
