@@ -27,7 +27,7 @@ _refusals: dict[tuple[Path, Card], BuildError] = {}  # by the emulator's build o
 
 
 def require_nvcc_accepts(launches: Iterable[Launch]) -> None:
-    """Raises `BuildError` or `KernelFault` if it would not, and `ToolchainError` if it cannot say."""
+    """Else raises `BuildError` or `KernelFault`, or `ToolchainError` if nvcc cannot say."""
     distinct = {(launch.build, launch.kernel_code, launch.block): launch for launch in launches}
     for launch in distinct.values():
         _require_registers_fit(launch, _registers_of(launch))
