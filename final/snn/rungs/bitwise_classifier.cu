@@ -27,7 +27,8 @@ __device__ __forceinline__ void run_neurons(Layer<half> layer,
                                             int timesteps, int warp, int lane) {
   // BEGIN SOLUTION snn_bitwise_fc: For kStepsAtOnce steps at a time, sum each step's currents over
   //   the kInputs / 8 weight tiles, with images as the columns. Then step the neurons in order of
-  //   time. Write each neuron's train, with no bit set past the last step.
+  //   time. Write each neuron's train, with no bit set past the last step. There are 1 to 32 steps,
+  //   and the block has 16 images of up to 65,536, with zeros for those past the last.
   constexpr int kTiles = kInputs / 8;
   const int group = lane / 4, pair = lane % 4, neuron = 16 * warp + group;
   const float bias[2] = {layer.bias[neuron], layer.bias[neuron + 8]};

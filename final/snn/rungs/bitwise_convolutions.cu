@@ -152,6 +152,7 @@ __device__ __forceinline__ void run_conv2(const Shared& shared, const Train* tra
   // BEGIN SOLUTION snn_bitwise_conv: Give each of the 8 output rows one accumulator (16 channels x
   //   8 columns), and keep it through all the steps. In a step, add the bias and the products of
   //   the 20 weight tiles. Then fire, reset, and set the step's bit in the pooled trains.
+  //   There are 1 to 32 steps, and `features` points at this image's own, of up to 65,536.
   const int group = lane / 4, pair = lane % 4;
   const float bias[2] = {shared.conv2_bias[group], shared.conv2_bias[group + 8]};
   float potentials[kConv2Side][4] = {};

@@ -80,7 +80,7 @@ __global__ void fused_conv1_kernel(const uint8_t* pixels,  // [images, 28, 28]
 
 void fused_conv1(const uint8_t* pixels, Layer<float> layer, float* potentials, half* pooled,
                  int images, cudaStream_t stream) {
-  // BEGIN SOLUTION snn_fused_conv: Launch the kernel once for the whole batch.
+  // BEGIN SOLUTION snn_fused_conv: Launch the kernel once for all 1 to 16,384 images.
   fused_conv1_kernel<<<images, kPool1Area, 0, stream>>>(pixels, layer, potentials, pooled);
   // END SOLUTION
 }

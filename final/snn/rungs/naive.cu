@@ -88,7 +88,8 @@ __global__ void first_maximum_kernel(const float* logits, int64_t* result) {
 
 void convolve(const float* input, Layer<float> layer, float* current, int inputs, int outputs,
               int side, cudaStream_t stream) {
-  // BEGIN SOLUTION snn_naive: Launch convolve_kernel on `stream`.
+  // BEGIN SOLUTION snn_naive: Launch convolve_kernel on `stream`. There may be thousands of
+  //   channels, or of outputs in one channel.
   const int out_side = side - kFilterSide + 1;
   convolve_kernel<<<ceil_div(outputs * out_side * out_side, kThreads), kThreads, 0, stream>>>(
       input, layer, current, inputs, outputs, side);
@@ -96,14 +97,15 @@ void convolve(const float* input, Layer<float> layer, float* current, int inputs
 }
 
 void fire(const float* current, float* potential, float* spikes, int neurons, cudaStream_t stream) {
-  // BEGIN SOLUTION snn_naive: Launch fire_kernel on `stream`.
+  // BEGIN SOLUTION snn_naive: Launch fire_kernel on `stream`, for up to thousands of neurons.
   fire_kernel<<<ceil_div(neurons, kThreads), kThreads, 0, stream>>>(current, potential, spikes,
                                                                     neurons);
   // END SOLUTION
 }
 
 void pool(const float* spikes, float* pooled, int channels, int side, cudaStream_t stream) {
-  // BEGIN SOLUTION snn_naive: Launch pool_kernel on `stream`.
+  // BEGIN SOLUTION snn_naive: Launch pool_kernel on `stream`. There may be thousands of channels,
+  //   or of outputs in one channel.
   pool_kernel<<<ceil_div(channels * side * side, kThreads), kThreads, 0, stream>>>(spikes, pooled,
                                                                                    channels, side);
   // END SOLUTION
@@ -111,7 +113,8 @@ void pool(const float* spikes, float* pooled, int channels, int side, cudaStream
 
 void linear(const float* input, Layer<float> layer, float* current, int inputs, int outputs,
             cudaStream_t stream) {
-  // BEGIN SOLUTION snn_naive: Launch linear_kernel on `stream`.
+  // BEGIN SOLUTION snn_naive: Launch linear_kernel on `stream`. There may be thousands of inputs
+  //   or outputs.
   linear_kernel<<<ceil_div(outputs, kThreads), kThreads, 0, stream>>>(input, layer, current, inputs,
                                                                       outputs);
   // END SOLUTION

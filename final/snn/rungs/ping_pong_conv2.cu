@@ -118,7 +118,7 @@ __global__ void ping_pong_conv2_kernel(const half* spikes,  // [images, 6, 12, 1
 
 void ping_pong_conv2(const half* spikes, Layer<float> layer, float* potentials, half* pooled,
                      int images, cudaStream_t stream) {
-  // BEGIN SOLUTION snn_ping_pong: Launch the kernel once for the whole batch.
+  // BEGIN SOLUTION snn_ping_pong: Launch the kernel once for all 1 to 16,384 images.
   ping_pong_conv2_kernel<<<ceil_div(images, kImagesPerBlock), kThreads, 0, stream>>>(
       spikes, layer, potentials, pooled, images);
   // END SOLUTION

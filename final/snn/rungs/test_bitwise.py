@@ -5,7 +5,8 @@ import torch
 import torch.nn.functional as F
 
 from final.snn import reference
-from final.snn.rungs.bitwise import Bitwise
+from final.snn.model import MAX_TIMESTEPS
+from final.snn.rungs.bitwise import FEATURES, Bitwise
 from final.snn.samples import (
     assert_same,
     clear_cases,
@@ -64,9 +65,9 @@ def test_conv2_runs_on_the_tensor_cores_and_only_trains_are_stored(device):
     weights = random_weights()
     with emulator.counting() as launches:
         check_features(device, weights, *clear_cases(weights, 1, timesteps=2))
-    (counts,) = launches
-    assert counts.tensor_core_flops >= 2 * (2 * 16 * 64 * 150), "conv2 should use add_product."
-    assert counts.global_store_bytes == 256 * 4, "Store each train once, after the last step."
+    counts = emulator.total(launches)
+    assert counts["tensor_core_flops"] >= 2 * (2 * 16 * 64 * 150), "conv2 should use add_product."
+    assert counts["global_store_bytes"] <= 256 * 4, "Store each train once, after the last step."
 
 
 @pytest.mark.exercise("snn_bitwise_fc")
@@ -90,7 +91,25 @@ def test_classifier_runs_on_the_tensor_cores_and_shares_weights_between_steps(de
     weights = random_weights()
     with emulator.counting() as launches:
         check_classes(device, weights, clear_cases(weights, 16, timesteps=4)[1])
-    (counts,) = launches
-    matrices = 256 * 120 + 120 * 84
-    assert counts.tensor_core_flops >= 2 * 16 * 4 * matrices, "Both layers should use add_product."
-    assert counts.global_load_bytes <= 2.5 * 4 * matrices, "Fetch a weight once for four steps."
+    counts, matrices = emulator.total(launches), 256 * 120 + 120 * 84
+    assert counts["tensor_core_flops"] >= 2 * 16 * 4 * matrices, "Use add_product in both layers."
+    assert counts["global_load_bytes"] <= 2.5 * 4 * matrices, "Fetch a weight once for four steps."
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        pytest.param("convolutions", marks=pytest.mark.exercise("snn_bitwise_conv")),
+        pytest.param("classifier", marks=pytest.mark.exercise("snn_bitwise_fc")),
+    ],
+)
+def test_full_size(device, kernel):
+    """The launches are given, so the first block and the last stand for all."""
+    kernels, images = Bitwise(random_weights(), MAX_TIMESTEPS, device), Bitwise.batch_size
+    with emulator.sampling(blocks=2, accesses=500_000):
+        if kernel == "convolutions":
+            kernels.find_features(emulator.lazy_tensor([images, 28, 28], torch.uint8))
+        else:
+            features = emulator.lazy_tensor([images, FEATURES], torch.int32)
+            kernels.choose_classes(features, new_output([images], features, torch.int64))

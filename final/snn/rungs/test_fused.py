@@ -10,9 +10,11 @@ from final.snn import reference
 from final.snn.rungs import fused
 from final.snn.rungs.layout import as_parts, layer_of, outputs_last, pad_inputs, place
 from final.snn.samples import MARGIN, assert_same, random_pixels, random_weights
+from final.snn.weights import LAYERS
 from utils import emulator
 from utils.checking import check
 from utils.operators.tensors import new_output, poisoned_outputs
+from utils.testing.full_size import check_full_size, check_threads_for
 
 
 def random_spikes(*shape):
@@ -96,7 +98,7 @@ def graded(name, *cases):
     ("kernel", "images"),
     graded("snn_fused_conv", (Conv1(), 1), (Conv1(), 5))
     + graded("snn_ping_pong", (Conv2(), 1), (Conv2(), 11))
-    + graded("snn_wmma", (FC1, 1), (FC1, 67), (FC2, 35)),
+    + graded("snn_wmma", (FC1, 1), (FC1, 67), (FC2, 35), (FC2, 1030)),
 )
 def test_one_step(device, kernel, images):
     check_step(kernel, device, images)
@@ -160,7 +162,7 @@ def check_readout(device, images):
 
 
 @pytest.mark.exercise("snn_readout")
-@pytest.mark.parametrize("images", [1, 131])
+@pytest.mark.parametrize("images", [1, 131, 1030])
 def test_readout_adds_to_the_logits(device, images):
     check_readout(device, images)
 
@@ -170,6 +172,52 @@ def test_readout_adds_to_the_logits(device, images):
 def test_readout_loads_vectors(device):
     with emulator.counting() as launches:
         check_readout(device, images=64)
-    counts = emulator.total(launches)
-    width = counts["global_load_bytes"] / counts["global_load_requests"] / 32
+    # A block of ten threads fills only ten lanes of its warp.
+    loads = sum(each.global_load_requests * min(32, math.prod(each.block)) for each in launches)
+    width = emulator.total(launches)["global_load_bytes"] / max(loads, 1)
     assert width > 8, f"A thread's load moves {width:.1f} bytes on average, and could move 16."
+
+
+@pytest.mark.emulator
+@pytest.mark.exercise("snn_readout")
+def test_every_logit_has_a_thread(device):
+    with emulator.listing_launches() as launches:
+        check_readout(device, images=500)
+    check_threads_for(500 * 10, "logits", launches)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(
+    "layer",
+    [
+        pytest.param(layer, marks=pytest.mark.exercise(exercise))
+        for layer, exercise in [
+            ("conv1", "snn_fused_conv"),
+            ("conv2", "snn_ping_pong"),
+            ("fc1", "snn_wmma"),
+            ("fc2", "snn_wmma"),
+            ("fc3", "snn_readout"),
+        ]
+    ],
+)
+def test_full_size(device, layer):
+    """Through the launchers, since the model's zeroed potentials would take real memory."""
+    model, images = fused.Fused(random_weights(), 1, device), fused.Fused.batch_size
+    index = LAYERS.index(layer)
+    pixels = emulator.lazy_tensor([images, 28, 28], torch.uint8)
+    spikes = [emulator.lazy_tensor([images, size], torch.float16) for size in fused.SPIKE_SIZES]
+    state = emulator.lazy_tensor([images, fused.STATE_SIZES[index]])
+    x = [pixels, *spikes][index]
+    sizes = (x.shape[1], state.shape[1]) if layer in ("fc1", "fc2") else ()
+    launcher = (fused.conv1, fused.conv2, fused.neurons, fused.neurons, fused.readout)[index]
+    arguments = (x, getattr(model, layer), state, *spikes[index : index + 1], images, *sizes)
+    check_full_size(launcher, *arguments, writes=state)
+
+    # This grid is so small that only a close count shows a cap: the first block and the last.
+    with emulator.sampling(blocks=2), emulator.listing_launches() as launches:
+        launcher(*arguments)
+    stored = sum(launch.stored_bytes * launch.blocks for launch in launches)
+    assert stored >= state.nbytes or any(launch.is_cut_short for launch in launches), (
+        f"A grid of {launches[0].grid} leaves some of {images:,} images out. "
+        "A grid that stops growing needs a loop that strides over the rest."
+    )

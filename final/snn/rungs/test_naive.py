@@ -4,13 +4,13 @@ import torch.nn.functional as F
 
 from final.snn.rungs import naive
 from final.snn.samples import assert_same, clear_cases, random_weights
+from utils import emulator
 from utils.checking import check
 from utils.operators.tensors import new_output, poisoned_outputs
+from utils.testing.full_size import check_threads_for
 
 
-@pytest.mark.exercise("snn_naive")
-@pytest.mark.parametrize(("inputs", "outputs", "side"), [(1, 6, 28), (6, 16, 12), (2, 3, 7)])
-def test_convolve(device, inputs, outputs, side):
+def check_convolve(device, inputs, outputs, side):
     def convolve(x, weight, bias):
         current = new_output([outputs, side - 4, side - 4], x)
         naive.convolve(x, (weight, bias), current, inputs, outputs, side)
@@ -21,9 +21,7 @@ def test_convolve(device, inputs, outputs, side):
     check(convolve, F.conv2d, *tensors, reduction=25 * inputs)
 
 
-@pytest.mark.exercise("snn_naive")
-@pytest.mark.parametrize(("inputs", "outputs"), [(256, 120), (84, 10), (7, 1100)])
-def test_linear(device, inputs, outputs):
+def check_linear(device, inputs, outputs):
     def linear(x, weight, bias):
         current = new_output([outputs], x)
         naive.linear(x, (weight, bias), current, inputs, outputs)
@@ -33,9 +31,7 @@ def test_linear(device, inputs, outputs):
     check(linear, F.linear, *(torch.randn(shape).to(device) for shape in shapes), reduction=inputs)
 
 
-@pytest.mark.exercise("snn_naive")
-@pytest.mark.parametrize(("channels", "side"), [(6, 12), (16, 4), (3, 5)])
-def test_pool(device, channels, side):
+def check_pool(device, channels, side):
     def pool(spikes):
         pooled = new_output([channels, side, side], spikes)
         naive.pool(spikes, pooled, channels, side)
@@ -45,15 +41,14 @@ def test_pool(device, channels, side):
     check(pool, lambda x: F.max_pool2d(x, 2), spikes)
 
 
-@pytest.mark.exercise("snn_naive")
-def test_fire_reaches_the_threshold_and_resets_to_zero(device):
+def check_fire(device, neurons):
     cases = [  # four steps' currents, and their spikes
         ([0.5, 0.5, 0.5, 0.5], [0, 1, 0, 1]),
         ([0.5, 0.5 - 2**-12, 0.0, 0.0], [0, 0, 0, 0]),
         ([1.75, 0.5, 0.25, 0.25], [1, 0, 0, 1]),
         ([-1.0, 1.5, 0.5, 1.0], [0, 0, 1, 1]),
     ]
-    picks = torch.randint(len(cases), (1100,))
+    picks = torch.randint(len(cases), (neurons,))
     currents, expected = torch.tensor(cases)[picks].permute(1, 2, 0).contiguous()
     potential = torch.zeros(len(picks), device=device)
     for step in range(4):
@@ -61,6 +56,50 @@ def test_fire_reaches_the_threshold_and_resets_to_zero(device):
             spikes = new_output(potential.shape, potential)
         naive.fire(currents[step].to(device), potential, spikes, len(picks))
         assert_same(f"the spikes of step {step}", spikes, expected[step])
+
+
+@pytest.mark.exercise("snn_naive")
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "side"),
+    [(1, 6, 28), (6, 16, 12), (2, 3, 7), (1030, 2, 8), (1, 1030, 5), (1, 1, 37)],
+)
+def test_convolve(device, inputs, outputs, side):
+    check_convolve(device, inputs, outputs, side)
+
+
+@pytest.mark.exercise("snn_naive")
+@pytest.mark.parametrize(("inputs", "outputs"), [(256, 120), (84, 10), (7, 1100), (1100, 33)])
+def test_linear(device, inputs, outputs):
+    check_linear(device, inputs, outputs)
+
+
+@pytest.mark.exercise("snn_naive")
+@pytest.mark.parametrize(("channels", "side"), [(6, 12), (16, 4), (3, 5), (1030, 1), (1, 33)])
+def test_pool(device, channels, side):
+    check_pool(device, channels, side)
+
+
+@pytest.mark.exercise("snn_naive")
+def test_fire_reaches_the_threshold_and_resets_to_zero(device):
+    check_fire(device, neurons=1100)
+
+
+@pytest.mark.emulator
+@pytest.mark.exercise("snn_naive")
+@pytest.mark.parametrize(
+    ("check_layer", "sizes", "outputs"),
+    [
+        pytest.param(check_convolve, (1, 6, 28), 6 * 24 * 24, id="convolve"),
+        pytest.param(check_fire, (6 * 24 * 24,), 4 * 6 * 24 * 24, id="fire"),  # four steps
+        pytest.param(check_pool, (6, 12), 6 * 12 * 12, id="pool"),
+        pytest.param(check_linear, (256, 120), 120, id="linear"),
+    ],
+)
+def test_full_size(device, check_layer, sizes, outputs):
+    """Each kernel's largest layer is small enough to compute, with a thread for each output."""
+    with emulator.listing_launches() as launches:
+        check_layer(device, *sizes)
+    check_threads_for(outputs, "outputs", launches)
 
 
 @pytest.mark.exercise("snn_naive")

@@ -45,7 +45,7 @@ __global__ void vector_readout_kernel(const half* spikes,  // [images, 96]
 
 void vector_readout(const half* spikes, Layer<float> layer, float* logits, int images,
                     cudaStream_t stream) {
-  // BEGIN SOLUTION snn_readout: Launch the kernel once for the whole batch.
+  // BEGIN SOLUTION snn_readout: Launch the kernel once for all 1 to 16,384 images.
   const unsigned blocks = ceil_div(int64_t(images) * kClasses, kThreads);
   vector_readout_kernel<<<blocks, kThreads, 0, stream>>>(spikes, layer, logits, images);
   // END SOLUTION

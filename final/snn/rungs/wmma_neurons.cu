@@ -101,7 +101,7 @@ __global__ void wmma_neurons_kernel(const half* input,  // [images, inputs]
 template <int kInputs, int kOutputs>
 void launch(const half* input, Layer<half> layer, float* potentials, half* spikes, int images,
             cudaStream_t stream) {
-  // BEGIN SOLUTION snn_wmma: Launch the kernel once for the whole batch.
+  // BEGIN SOLUTION snn_wmma: Launch the kernel once for all 1 to 16,384 images.
   const int blocks = ceil_div(images, kImagesPerBlock), threads = kOutputs / kTile * kWarpSize;
   wmma_neurons_kernel<kInputs, kOutputs>
       <<<blocks, threads, 0, stream>>>(input, layer, potentials, spikes, images);
