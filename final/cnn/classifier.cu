@@ -33,7 +33,8 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   allow_next_kernel();
   wait_for_previous_kernel();
   // BEGIN SOLUTION cnn_classifier: The warp computes gelu_erf(x w + b) for kImages images and
-  //   kNeurons neurons. The last group of images may be short.
+  //   kNeurons neurons. The last group of images may be short. A batch may hold 3 million images,
+  //   so x passes 2^31 elements.
   float sums[kImages][kNeurons] = {};
 #pragma unroll 4
   for (int k = 4 * lane; k < kFeatures; k += 4 * kWarpSize) {
@@ -74,7 +75,7 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   allow_next_kernel();
   wait_for_previous_kernel();
   if (image >= batch) return;
-  // BEGIN SOLUTION cnn_classifier: The warp computes softmax(x w + b) for one image.
+  // BEGIN SOLUTION cnn_classifier: The warp computes softmax(x w + b) for one of those images.
   static_assert(kHidden == 4 * kWarpSize);
   const Pack<float> inputs = load_pack(x + image * kHidden + 4 * lane);
   float logit = -INFINITY;  // lane c keeps class c

@@ -41,7 +41,8 @@ __global__ void __launch_bounds__(kThreads)
   wait_for_previous_kernel();
   // BEGIN SOLUTION cnn_fused_conv: Compute L::kChannelsPerBlock channels of one image, from
   //   `first_channel`: convolve with zero padding, add the bias, apply Activation{}(...), and store
-  //   the largest of each 2 x 2 window. Stage the image and the weights in shared memory.
+  //   the largest of each 2 x 2 window. Stage the image and the weights in shared memory. A batch
+  //   may hold 3 million images, so x and y pass 2^31 elements.
   constexpr int kPadded = kSide + 2, kTaps = kIn * 9, kInputs = kIn * kPadded * kPadded;
   __shared__ __align__(16) float pixels[kIn][kPadded][kPadded];
   __shared__ __align__(16) float taps[kTaps][L::kChannelsPerBlock];  // a thread's four side by side

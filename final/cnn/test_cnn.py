@@ -12,6 +12,7 @@ from utils.checking import check
 from utils.checking.precision import tf32
 from utils.data import DataError
 from utils.testing import contracts
+from utils.testing.full_size import check_full_size
 
 REFERENCES = {
     "conv1": lambda x, w, b: F.max_pool2d(F.silu(F.conv2d(x, w, b, padding=1)), 2),
@@ -20,6 +21,7 @@ REFERENCES = {
     "fc2": lambda x, w, b: F.linear(x, w, b).softmax(1),
 }
 INPUT_SHAPES = {"conv1": (1, 28, 28), "conv2": (16, 14, 14), "fc1": (1568,), "fc2": (128,)}
+LARGEST_BATCH = 3_000_001  # even the images themselves then have over 2^31 pixels
 
 
 def check_layer(layer, batch, device, shift=0.0):
@@ -50,16 +52,32 @@ def test_a_convolution_works_from_shared_memory(device):
     with emulator.counting() as launches:
         check_layer("conv2", 1, device)
     counts, multiply_adds = emulator.total(launches), 14 * 14 * 32 * 144
-    assert counts["global_store_bytes"] == 4 * 32 * 7 * 7, "store the pooled pixels alone"
+    assert counts["global_store_bytes"] <= 4 * 32 * 7 * 7, "store the pooled pixels alone"
     assert counts["global_load_bytes"] < multiply_adds / 4, "stage the image and the weights"
 
 
 @pytest.mark.exercise("cnn_classifier")
 @pytest.mark.parametrize("layer", ["fc1", "fc2"])
 def test_linear_layers(layer, device):
-    for batch in (1, 6):
+    for batch in (1, 6, 1030) if layer == "fc2" else (1, 6):
         check_layer(layer, batch, device)
     check_layer(layer, 2, device, shift=100.0)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(
+    "layer",
+    [
+        pytest.param("conv1", marks=pytest.mark.exercise("cnn_fused_conv")),
+        pytest.param("conv2", marks=pytest.mark.exercise("cnn_fused_conv")),
+        pytest.param("fc1", marks=pytest.mark.exercise("cnn_classifier")),
+        pytest.param("fc2", marks=pytest.mark.exercise("cnn_classifier")),
+    ],
+)
+def test_full_size(layer):
+    weights = {name: torch.randn(shape) for name, shape in network.SHAPES.items()}
+    x = emulator.lazy_tensor([LARGEST_BATCH, *INPUT_SHAPES[layer]])
+    check_full_size(fused.FusedLayer(layer, weights), x)
 
 
 def kernels_on(device):

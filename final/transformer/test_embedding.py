@@ -2,9 +2,11 @@ import pytest
 import torch
 
 from final.transformer.embedding import embed
+from utils import emulator
 from utils.checking import check
 from utils.operators.tensors import FLOATS
 from utils.testing import contracts
+from utils.testing.full_size import check_full_size
 
 VOCABULARY = 23
 
@@ -13,16 +15,27 @@ def reference(ids, tokens, positions):
     return tokens[ids] + positions[: ids.shape[1]]
 
 
-def random_inputs(device, dtype=torch.float16, width=64):
-    tables = (torch.randn(rows, width).to(device, dtype) for rows in (VOCABULARY, 8))
-    return torch.randint(VOCABULARY, (3, 5)).to(device), *tables
+def random_inputs(device, dtype=torch.float16, width=64, shape=(3, 5), vocabulary=VOCABULARY):
+    tables = (torch.randn(rows, width).to(device, dtype) for rows in (vocabulary, shape[1] + 3))
+    ids = torch.randint(vocabulary, shape)
+    ids[0, 0], ids[-1, -1] = vocabulary - 1, 0
+    return ids.to(device), *tables
 
 
 @pytest.mark.exercise("embedding")
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("width", [64, 21, 1027, 4104])
-def test_matches_pytorch(device, dtype, width):
-    check(embed, reference, *random_inputs(device, dtype, width))
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        *({"width": width} for width in (64, 21, 1027, 4104, 8200)),
+        {"width": 8, "shape": (1030, 2)},
+        {"width": 8, "shape": (2, 1030)},
+        {"width": 8, "vocabulary": 70_000},
+    ],
+    ids=lambda sizes: "-".join(map(str, sizes.values())),
+)
+def test_matches_pytorch(device, dtype, sizes):
+    check(embed, reference, *random_inputs(device, dtype, **sizes))
 
 
 @pytest.mark.exercise("embedding")
@@ -33,6 +46,20 @@ def test_an_unknown_id_gives_a_row_of_nan(device, unknown):
     wanted = reference(ids, tokens, positions)
     ids[1, 2], wanted[1, 2] = unknown, torch.nan
     torch.testing.assert_close(embed(ids, tokens, positions), wanted, equal_nan=True)
+
+
+@pytest.mark.exercise("embedding")
+@pytest.mark.emulator
+@pytest.mark.parametrize(
+    ("batch", "length", "width"), [(1, 2**19, 4104), (1, 2**19, 4099), (70_000, 30_000, 8)]
+)
+def test_full_size(batch, length, width):
+    """One sequence takes the last row of tables that pass 2^31 elements. Many take no memory."""
+    tokens, positions = (emulator.lazy_tensor([length, width], torch.float16) for _ in range(2))
+    ids = emulator.lazy_tensor([batch, length], torch.int64)
+    check_full_size(
+        embed, torch.full_like(ids, length - 1) if batch == 1 else ids, tokens, positions
+    )
 
 
 def test_views_and_empty_input(device):

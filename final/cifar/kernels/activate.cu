@@ -14,7 +14,8 @@ namespace {
 
 // BEGIN SOLUTION cifar_activate: The two kernels. The element at (row, column) is multiplied by
 //   dropout.factor(row * columns + column). Backward, the sign of `hidden` tells which side of
-//   LeakyReLU an element was on, and d_bias is the sum of each column of d_product.
+//   LeakyReLU an element was on, and d_bias is the sum of each column of d_product. There may be
+//   50,000 rows, and over a thousand columns.
 constexpr int kThreads = 256;
 constexpr int kTile = 32;
 

@@ -64,7 +64,7 @@ template <typename Gradient>
 void adam(State state, const Gradient* gradients, half* rounded, Settings settings, int count,
           cudaStream_t stream) {
   require(count > 0 && count % kEach == 0, "count must be a positive multiple of 4");
-  // BEGIN SOLUTION cifar_adam: Launch it.
+  // BEGIN SOLUTION cifar_adam: Launch it, for up to 1.2 million parameters.
   adam_kernel<<<ceil_div(count / kEach, kThreads), kThreads, 0, stream>>>(state, gradients, rounded,
                                                                           settings, count);
   // END SOLUTION

@@ -67,7 +67,7 @@ void batch_statistics(View<const half> z,  // [N, C, H, W], stored as NHWC
                       Running running, cudaStream_t stream) {
   const Shape shape(z);
   // BEGIN SOLUTION cifar_statistics: Launch both, the first with at most kMaxParts blocks of
-  //   kThreads threads.
+  //   kThreads threads. z may have nearly 2^30 elements, in millions of images.
   const int blocks = min(ceil_div(shape.packs, kThreads * kPacksEach), kMaxParts);
   launch_overlapped(partial_sums_kernel, blocks, kThreads, 0, stream, z.data, parts, shape);
   launch_overlapped(finish_kernel, shape.channels, kWarpSize, 0, stream, z.data, parts, blocks,

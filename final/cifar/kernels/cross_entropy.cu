@@ -76,7 +76,7 @@ __global__ void cross_entropy_kernel(const half* product,    // [images, 16]: lo
 void cross_entropy(const half* product, const float* bias, const uint8_t* labels, float loss_scale,
                    half* d_product, float* d_bias, float* loss_sum, int images,
                    cudaStream_t stream) {
-  // BEGIN SOLUTION cifar_loss: Launch it. The batch may be larger than a block.
+  // BEGIN SOLUTION cifar_loss: Launch it. The batch may hold 50,000 images, far more than a block.
   launch_overlapped(cross_entropy_kernel, 1, kThreads, 0, stream, product, bias, labels, loss_scale,
                     d_product, d_bias, loss_sum, images);
   // END SOLUTION

@@ -46,7 +46,8 @@ __global__ void norm_pool_kernel(const half* z,  // [N, H, W, C]
 void norm_pool(View<const half> z, Norm norm, float slope, half* pooled, half* winners,
                cudaStream_t stream) {
   const Shape shape(z);
-  // BEGIN SOLUTION cifar_norm_pool: Launch one thread for each pack of `pooled`.
+  // BEGIN SOLUTION cifar_norm_pool: Launch one thread for each pack of `pooled`. z may have
+  //   nearly 2^30 elements, in millions of images.
   launch_overlapped(norm_pool_kernel, ceil_div(shape.packs / 4, kThreads), kThreads, 0, stream,
                     z.data, norm, slope, pooled, winners, shape);
   // END SOLUTION

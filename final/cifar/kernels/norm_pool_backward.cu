@@ -98,7 +98,8 @@ void norm_pool_backward(View<const half> z,  // [N, C, H, W], stored as NHWC
                         half* dz,         // as z
                         cudaStream_t stream) {
   const Shape shape(z);
-  // BEGIN SOLUTION cifar_norm_pool_backward: Launch the three.
+  // BEGIN SOLUTION cifar_norm_pool_backward: Launch the three. z may have nearly 2^30 elements, in
+  //   millions of images.
   const int windows = shape.packs / 4;
   const int blocks = min(ceil_div(windows, kThreads * kPacksEach), kMaxParts);
   launch_overlapped(partial_sums_kernel, blocks, kThreads, 0, stream, pooled, norm, parts, shape);

@@ -58,7 +58,7 @@ def factors_of(dropout, shape, device):
 
 @pytest.mark.exercise("cifar_activate")
 @pytest.mark.parametrize("probability", [0.5, 0.0])
-@pytest.mark.parametrize("shape", [(37, 45), (1, 3), (128, 64)])
+@pytest.mark.parametrize("shape", [(37, 45), (1, 3), (128, 64), (1030, 3), (2, 1030)])
 def test_activation_and_its_gradients(shape, probability, device):
     product, d_hidden = (torch.randn(shape).half().to(device) for _ in range(2))
     bias = torch.randn(shape[1]).to(device)
@@ -145,7 +145,7 @@ def check_adam(count, dtype, device, overflowed=()):
 
 @pytest.mark.exercise("cifar_adam")
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
-@pytest.mark.parametrize("count", [1500, 4])
+@pytest.mark.parametrize("count", [4108, 1500, 4])
 def test_adam(count, dtype, device):
     check_adam(count, dtype, device)
 

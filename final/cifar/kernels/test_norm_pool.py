@@ -10,6 +10,7 @@ from final.cifar import kernels
 from utils import emulator
 from utils.build.errors import LaunchError
 from utils.checking import compare
+from utils.testing.full_size import check_threads_for
 
 SLOPE, EPSILON, MOMENTUM = 0.01, 1e-5, 0.1
 SHAPES = [
@@ -17,6 +18,9 @@ SHAPES = [
     (3, 32, 6, 10),
     (5, 128, 8, 8),
     (2, 256, 4, 2),
+    (1030, 8, 2, 2),
+    (1, 8, 2060, 2),
+    (1, 8, 2, 2060),
     pytest.param((128, 32, 32, 32), marks=pytest.mark.gpu),
 ]
 
@@ -109,7 +113,16 @@ def test_forward_stores_nothing_of_full_size(device):
     z, weight, bias = random_layer((2, 32, 8, 8), device)
     with emulator.counting() as launches:
         check_forward(z, weight, bias)
-    assert len(launches) == 1 and launches[0].global_store_bytes == z.nbytes / 2
+    assert len(launches) == 1, "BatchNorm, LeakyReLU and the pooling should be one kernel."
+    assert launches[0].global_store_bytes <= z.nbytes / 2, "Store `pooled` and `winners` alone."
+
+
+@pytest.mark.exercise("cifar_norm_pool")
+@pytest.mark.emulator
+def test_every_pack_has_a_thread(device):
+    with emulator.listing_launches() as launches:
+        check_forward(*random_layer((5, 32, 32, 32), device))
+    check_threads_for(5 * 16 * 16 * 32 // 8, "packs of `pooled`", launches)
 
 
 @pytest.mark.exercise("cifar_norm_pool_backward")
