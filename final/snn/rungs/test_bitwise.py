@@ -84,6 +84,12 @@ def test_classifier_fires_on_exactly_the_threshold(device):
     pixels = random_pixels(16)
     check_classes(device, weights, reference.run(widen(weights), pixels, 4))
 
+    # Class 1 wins only if a current of exactly 1 fires a neuron of each layer at every step.
+    weights = zero_weights()
+    weights["fc1.bias"][0] = weights["fc2.weight"][0, 0] = weights["fc3.weight"][1, 0] = 1
+    weights["fc3.bias"][0] = 0.875
+    check_classes(device, weights, reference.run(widen(weights), pixels, 4))
+
 
 @pytest.mark.emulator
 @pytest.mark.exercise("snn_bitwise_fc")
