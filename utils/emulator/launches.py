@@ -29,7 +29,7 @@ class Launch:
     code: int  # and where its launch does
     grid: tuple[int, int, int]
     block: tuple[int, int, int]
-    # Of a sampled launch: its blocks' global traffic, and whether any of them was stopped early.
+    # Of a sampled launch: the most global traffic of one block, and whether any was stopped early.
     loaded_bytes: int
     stored_bytes: int
     is_cut_short: bool
@@ -41,6 +41,15 @@ class Launch:
     @property
     def threads(self) -> int:
         return self.blocks * math.prod(self.block)
+
+    @property
+    def most_loaded(self) -> float:
+        """The whole grid's bytes, if each block did as much as the busiest in the sample."""
+        return math.inf if self.is_cut_short else self.blocks * self.loaded_bytes
+
+    @property
+    def most_stored(self) -> float:
+        return math.inf if self.is_cut_short else self.blocks * self.stored_bytes
 
 
 _listeners: ContextVar[tuple[list[Launch], ...]] = ContextVar("listeners", default=())

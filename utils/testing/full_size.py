@@ -18,13 +18,20 @@ PAST_INT32 = 2**31 + 1_000_003
 # Far below what fills a card, so that any grid-stride loop's grid will do.
 FEWEST_BLOCKS, FEWEST_THREADS = 16, 2048
 
+NEEDS_A_LOOP = "A grid that stops growing needs a loop that strides over the rest."
+
 
 def check_full_size(
-    operator: Callable[..., Any], *inputs: Any, writes: torch.Tensor | None = None, **options: Any
+    operator: Callable[..., Any],
+    *inputs: Any,
+    writes: Sequence[torch.Tensor] = (),
+    may_be_narrow: bool = False,
+    **options: Any,
 ) -> list[Launch]:
     """Raises unless the sampled launches of `operator(*inputs, **options)` would serve on a GPU.
 
-    `writes` is the tensor that they must fill, if the operator does not return it.
+    `writes` are the tensors that they must fill, if the operator does not return its output.
+    `may_be_narrow` is for a task that lets a few blocks do all the work.
     """
     shapes = ", ".join(str(list(x.shape)) for x in inputs if isinstance(x, torch.Tensor))
     where = f"At full size, with inputs {shapes}"
@@ -34,30 +41,30 @@ def check_full_size(
     except KernelFault as fault:
         fault.description = f"{where}:\n{fault.description}"
         raise
-    output = result if writes is None else writes
     assert launches, f"{where}, no kernel is launched."
-    widest = max(launches, key=lambda launch: launch.threads)
-    assert sum(launch.blocks for launch in launches) >= FEWEST_BLOCKS and (
-        widest.threads >= FEWEST_THREADS
-    ), (
-        f"{where}, {widest.kernel} has a grid of {widest.grid} and blocks of {widest.block}, "
-        "which leave most of a GPU idle. Let the grid grow with the work."
-    )
-    if not any(launch.is_cut_short for launch in launches):
-        _require_coverage(launches, output.nbytes, where)
+    if not may_be_narrow:
+        _require_parallelism(launches, where)
+    _require_coverage(launches, sum(output.nbytes for output in writes or [result]), where)
     return launches
 
 
+def _require_parallelism(launches: Sequence[Launch], where: str) -> None:
+    widest = max(launches, key=lambda launch: launch.threads)
+    blocks = sum(launch.blocks for launch in launches)
+    assert blocks >= FEWEST_BLOCKS and widest.threads >= FEWEST_THREADS, (
+        f"{where}, {widest.kernel} has a grid of {widest.grid} and blocks of {widest.block}, "
+        "which leave most of a GPU idle. Let the grid grow with the work."
+    )
+
+
 def _require_coverage(launches: Sequence[Launch], output_bytes: int, where: str) -> None:
-    """As if every block did as much as all of the sample together, which no ragged edge upsets."""
-    assert any(launch.loaded_bytes or launch.stored_bytes for launch in launches), (
+    assert any(launch.most_loaded or launch.most_stored for launch in launches), (
         f"{where}, no thread finds any work. Is a size held in an int?"
     )
     # The inputs are zeros, and a kernel that adds to its output may have nothing to store.
-    stored = sum(launch.stored_bytes * launch.blocks for launch in launches)
+    stored = sum(launch.most_stored for launch in launches)
     assert stored == 0 or stored >= output_bytes, (
-        f"{where}, a grid of {launches[0].grid} leaves most of the output unwritten. "
-        "A grid that stops growing needs a loop that strides over the rest."
+        f"{where}, a grid of {launches[0].grid} leaves part of the output unwritten. {NEEDS_A_LOOP}"
     )
 
 

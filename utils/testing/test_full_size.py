@@ -67,9 +67,10 @@ def test_right_launches_pass(check_copy, options):
         ({"blocks": 1, "threads": 1, "strides": True}, "idle"),
         ({"blocks": 1, "threads": 1024, "strides": True}, "idle"),
         ({"blocks": 65_535}, "unwritten"),
+        ({"blocks": EVERY_BLOCK - 1}, "unwritten"),
         ({"blocks": 1024, "is_narrow": True}, "held in an int"),
     ],
-    ids=["one thread", "one block", "a capped grid", "a narrow count"],
+    ids=["one thread", "one block", "a capped grid", "a block too few", "a narrow count"],
 )
 def test_work_that_is_unshared_or_undone_fails(check_copy, options, words):
     with pytest.raises(AssertionError, match=words):

@@ -1,18 +1,12 @@
-"""Each exercise's launcher at the largest sizes that training passes it, on a sample of its blocks.
-
-A sample leaves a kernel's `__device__` counters half counted, so this file runs after the others.
-"""
-
-import math
+"""Each exercise's launcher at the largest sizes that training passes it, on a sample of its blocks."""
 
 import pytest
 import torch
 
 from final.cifar import kernels
 from final.cifar.reference import CLASSES, HIDDEN
-from utils import emulator
 from utils.emulator import lazy_tensor
-from utils.testing.full_size import FEWEST_THREADS, check_full_size, check_threads_for
+from utils.testing.full_size import FEWEST_THREADS, NEEDS_A_LOOP, check_full_size, check_threads_for
 
 pytestmark = pytest.mark.emulator
 
@@ -20,7 +14,6 @@ IMAGES = 50_000  # the whole training set as one batch
 MATRIX_WEIGHTS = 2048 * 512 + 512 * 256 + 256 * 16  # Adam's largest group
 # Just under the 2^30 elements that `Shape` allows: the first block's z, and the most images.
 LARGEST_Z = [(2**15 - 1, 32, 32, 32), (2**25 - 1, 8, 2, 2)]
-NEEDS_A_LOOP = "A grid that stops growing needs a loop that strides over the rest."
 
 
 def halves(*shape):
@@ -44,51 +37,28 @@ def step():
     return torch.zeros((), dtype=torch.int32)
 
 
-def most_bytes(traffic, launcher, *arguments):
-    """For each launch, its `traffic` if every block did as much as the first or the last does."""
-
-    def sample(blocks):
-        with emulator.sampling(blocks, 400_000), emulator.listing_launches() as launches:
-            launcher(*arguments)
-        return launches
-
-    def most(last, both):
-        of_last, of_both = getattr(last, traffic), getattr(both, traffic)
-        return math.inf if both.is_cut_short else both.blocks * max(of_last, of_both - of_last)
-
-    return list(map(most, sample(1), sample(2)))
-
-
-def check_fills(outputs, launcher, *arguments):
-    stored = sum(most_bytes("stored_bytes", launcher, *arguments))
-    assert stored >= sum(each.nbytes for each in outputs), (
-        f"Part of an output of {outputs[0].numel():,} elements is never written. {NEEDS_A_LOOP}"
-    )
-
-
 def check_adam():
     state = tuple(lazy_tensor([MATRIX_WEIGHTS]) for _ in range(3))
     gradients, rounded = torch.ones(MATRIX_WEIGHTS, dtype=torch.float16), halves(MATRIX_WEIGHTS)
     settings = torch.tensor(0.1), step(), 0.9, 0.99, 1e-3, 0.1, 1.0
     arguments = state, gradients, rounded, settings, MATRIX_WEIGHTS
-    check_full_size(kernels.adam, *arguments, writes=rounded)
-    check_fills([*state, rounded], kernels.adam, *arguments)
+    check_full_size(kernels.adam, *arguments, writes=[*state, rounded])
 
 
 def check_activate():
     shape = IMAGES, max(HIDDEN)
     product, hidden = halves(*shape), halves(*shape)
     arguments = product, torch.ones(shape[1]), 0.01, (0.5, 1, step()), hidden, *shape
-    check_full_size(kernels.activate, *arguments, writes=hidden)
-    check_fills([hidden], kernels.activate, *arguments)
+    check_full_size(kernels.activate, *arguments, writes=[hidden])
 
 
 def check_activate_backward():
     shape = IMAGES, max(HIDDEN)
     d_hidden, hidden, d_product = (halves(*shape) for _ in range(3))
     arguments = d_hidden, hidden, 0.01, (0.5, 1, step()), d_product, torch.zeros(shape[1]), *shape
-    with emulator.listing_launches() as launches:
-        check_fills([d_product], kernels.activate_backward, *arguments)
+    launches = check_full_size(
+        kernels.activate_backward, *arguments, writes=[d_product], may_be_narrow=True
+    )
     check_threads_for(shape[1], "columns", [max(launches, key=lambda launch: launch.threads)])
 
 
@@ -96,8 +66,9 @@ def check_loss():
     product, d_product = (halves(IMAGES, kernels.LOGIT_COLUMNS) for _ in range(2))
     inputs = product, torch.zeros(CLASSES), lazy_tensor([IMAGES], torch.uint8), 256.0
     arguments = *inputs, d_product, torch.zeros(CLASSES), torch.zeros(()), IMAGES
-    with emulator.listing_launches() as launches:
-        check_fills([d_product], kernels.cross_entropy, *arguments)
+    launches = check_full_size(
+        kernels.cross_entropy, *arguments, writes=[d_product], may_be_narrow=True
+    )
     assert any(launch.threads >= 32 for launch in launches), (
         f"Less than a warp is launched for {IMAGES:,} images. Share them among a block's threads."
     )
@@ -105,39 +76,38 @@ def check_loss():
 
 def check_shares_the_sums(launcher, *arguments, writes):
     """A small kernel may finish the sums, but one that outlasts its sample is summing pixels."""
-    for launch in check_full_size(launcher, *arguments, writes=writes):
+    launches = check_full_size(launcher, *arguments, writes=[writes])
+    for launch in launches:
         is_long = launch.is_cut_short and launch.loaded_bytes
         assert launch.threads >= FEWEST_THREADS or not is_long, (
             f"{launch.kernel} leaves a whole batch to a grid of {launch.grid} and blocks of "
             f"{launch.block}. Let the grid grow with the work."
         )
+    return launches
 
 
 def check_statistics(z):
     mean, variance, *running = (torch.zeros(z.shape[1]) for _ in range(4))
     arguments = z, kernels.new_parts(z.shape[1], z.device), mean, variance, (*running, 0.1)
-    check_shares_the_sums(kernels.batch_statistics, *arguments, writes=mean)
-    loaded = sum(most_bytes("loaded_bytes", kernels.batch_statistics, *arguments))
+    launches = check_shares_the_sums(kernels.batch_statistics, *arguments, writes=mean)
+    loaded = sum(launch.most_loaded for launch in launches)
     assert loaded >= z.nbytes, f"Part of a z of {list(z.shape)} is never read. {NEEDS_A_LOOP}"
 
 
 def check_norm_pool(z):
     pooled, winners = pooled_like(z), pooled_like(z)
     arguments = z, norm_for(z), 0.01, pooled, winners
-    check_full_size(kernels.norm_pool, *arguments, writes=pooled)
-    check_fills([pooled, winners], kernels.norm_pool, *arguments)
+    check_full_size(kernels.norm_pool, *arguments, writes=[pooled, winners])
 
 
 def check_norm_pool_backward(z):
     launcher, gradient, dz = kernels.norm_pool_backward, pooled_like(z), channels_last(*z.shape)
     sums = kernels.new_parts(z.shape[1], z.device), torch.zeros(z.shape[1]), torch.zeros(z.shape[1])
     arguments = z, (gradient, pooled_like(z), 0.01), norm_for(z), *sums, dz
-    check_shares_the_sums(launcher, *arguments, writes=dz)
+    launches = check_shares_the_sums(launcher, *arguments, writes=dz)
     # The sums take one pass over the gradient, and dz another, in a later launch.
-    passes = sum(
-        min(n / gradient.nbytes, 1) for n in most_bytes("loaded_bytes", launcher, *arguments)
-    )
-    stored = sum(most_bytes("stored_bytes", launcher, *arguments)[1:])
+    passes = sum(min(launch.most_loaded / gradient.nbytes, 1) for launch in launches)
+    stored = sum(launch.most_stored for launch in launches[1:])
     assert passes >= 2 and stored >= dz.nbytes, (
         f"The sums or dz leave out part of a z of {list(z.shape)}. {NEEDS_A_LOOP}"
     )

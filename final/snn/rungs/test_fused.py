@@ -211,13 +211,4 @@ def test_full_size(device, layer):
     sizes = (x.shape[1], state.shape[1]) if layer in ("fc1", "fc2") else ()
     launcher = (fused.conv1, fused.conv2, fused.neurons, fused.neurons, fused.readout)[index]
     arguments = (x, getattr(model, layer), state, *spikes[index : index + 1], images, *sizes)
-    check_full_size(launcher, *arguments, writes=state)
-
-    # This grid is so small that only a close count shows a cap: the first block and the last.
-    with emulator.sampling(blocks=2), emulator.listing_launches() as launches:
-        launcher(*arguments)
-    stored = sum(launch.stored_bytes * launch.blocks for launch in launches)
-    assert stored >= state.nbytes or any(launch.is_cut_short for launch in launches), (
-        f"A grid of {launches[0].grid} leaves some of {images:,} images out. "
-        "A grid that stops growing needs a loop that strides over the rest."
-    )
+    check_full_size(launcher, *arguments, writes=[state])

@@ -67,8 +67,16 @@ template <typename T, int N = kPackSize<T>>
 struct alignas(sizeof(T) * N) Pack {
   T values[N];
 
-  __device__ __forceinline__ T& operator[](int i) { return values[i]; }
-  __device__ __forceinline__ const T& operator[](int i) const { return values[i]; }
+  __device__ __forceinline__ T& operator[](int i) { return values[checked(i)]; }
+  __device__ __forceinline__ const T& operator[](int i) const { return values[checked(i)]; }
+
+  // The emulator's own check lets a reference point one past the end, as C++ does.
+  static __device__ __forceinline__ int checked(int i) {
+#ifndef __NVCC__
+    assert(i < N && "an index past the end of a Pack");
+#endif
+    return i;
+  }
 };
 
 // The plain type of that many bytes. Copying through it keeps the compiler from splitting a pack.

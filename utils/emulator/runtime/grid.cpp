@@ -81,7 +81,7 @@ Block* start_block() {
     block->yields_in = 1 + random_below(kLatestYield);
   block->index = coordinates_of(order.take(), gridDim);
   block->serial = ++blocks_ever;
-  block->accesses = block->pages = block->seconds = 0;
+  block->accesses = block->pages = block->loaded_bytes = block->stored_bytes = block->seconds = 0;
   order_new_block();
   begin_shared_memory();
   start_threads();

@@ -169,6 +169,13 @@ void* map_lazily(size_t bytes);
 void unmap_lazily(void* start, size_t bytes);
 void drop_lazy_pages();
 
+// While launches are sampled, it puts the device's variables back as they were.
+struct SavedVariables {
+  SavedVariables();
+  ~SavedVariables();
+  std::vector<std::pair<char*, std::vector<char>>> values;
+};
+
 // ---- Counts (counts.cpp) ----
 
 void record_access(const MemoryEvent& event);

@@ -61,7 +61,7 @@ struct LaunchSummary {
   const char* kernel;
   uint64_t kernel_code, code;  // offsets into the library: the kernel's, and its launch's
   dim3 grid, block;
-  int64_t loaded_bytes, stored_bytes;  // of global memory, by a sampled launch's blocks
+  int64_t loaded_bytes, stored_bytes;  // of global memory: the most by one sampled block
   bool is_cut_short;                   // a sampled block did not run to its end
 };
 

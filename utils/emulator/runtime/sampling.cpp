@@ -16,6 +16,7 @@ namespace {
 // 16-byte elements. So such an index lands in no other buffer. samples.py does the same.
 constexpr size_t kLazyGap = size_t(16) << 31;
 constexpr size_t kSystemPageBytes = 4096;
+constexpr size_t kMostSavedBytes = 1 << 20;  // a larger variable is scratch space
 
 // The grid's last block reaches the farthest, so it is given longer than the others.
 constexpr int64_t kSharesOfOtherBlocks = 8;
@@ -78,13 +79,32 @@ NOINLINE void spend_sample(const MemoryEvent& event) {
   if (++block->accesses * share > settings.sampling.accesses) abandon_block();
   if (event.region.space == Space::kShared) return;
   if (event.region.space != Space::kConstant) {
-    (is_read(event.access) ? summary.loaded_bytes : summary.stored_bytes) += event.bytes;
+    (is_read(event.access) ? block->loaded_bytes : block->stored_bytes) += event.bytes;
+    summary.loaded_bytes = std::max(summary.loaded_bytes, block->loaded_bytes);
+    summary.stored_bytes = std::max(summary.stored_bytes, block->stored_bytes);
   }
   const Address page = event.address / kSystemPageBytes;
   if (std::exchange(last_page, page) == page || !touched_pages.insert(page).second) return;
   if (touched_pages.size() == kPagesBetweenDrops) drop_lazy_pages();
   const bool is_spent = ++launch_pages > settings.sampling.accesses / kAccessesPerPage;
   if (++block->pages > kPagesOfEveryBlock && is_spent) abandon_block();
+}
+
+// A sample would leave a `__device__` counter half counted, which the next launch relies on.
+SavedVariables::SavedVariables() {
+  if (!is_sampled()) return;
+  for (const Region& variable : variables) {
+    if (variable.space == Space::kShared || variable.bytes > kMostSavedBytes) continue;
+    char* start = reinterpret_cast<char*>(variable.start);
+    values.emplace_back(start, std::vector<char>(start, start + variable.bytes));
+  }
+}
+
+SavedVariables::~SavedVariables() {
+  for (auto& [start, bytes] : values) {
+    // A constant may lie in memory that cannot be written.
+    if (memcmp(start, bytes.data(), bytes.size()) != 0) memcpy(start, bytes.data(), bytes.size());
+  }
 }
 
 bool is_lazy(const Region& region) {

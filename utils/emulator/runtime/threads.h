@@ -117,8 +117,8 @@ struct Block {
   std::vector<Warp> warps;
   Barrier barrier;
   std::vector<Sleeper> sleepers;
-  int yields_in;            // this many atomics from now, it lets another block run
-  int64_t accesses, pages;  // while sampling
+  int yields_in;  // this many atomics from now, it lets another block run
+  int64_t accesses, pages, loaded_bytes, stored_bytes;  // while sampling
   double seconds;
   std::vector<char> saved_stacks;  // while another block runs
 

@@ -48,6 +48,18 @@ void needs_the_rest(int* words, int how, cudaStream_t stream) {
   needs_the_rest_kernel<<<100, 64, 0, stream>>>(words, how);
 }
 
+// The last block to finish resets the counter, which in a sample none does.
+__device__ unsigned finished;
+
+__global__ void count_blocks_kernel(int* total) {
+  if (atomicInc(&finished, gridDim.x - 1) == gridDim.x - 1) *total = 1;
+}
+
+void count_blocks(int* total, int blocks, cudaStream_t stream) {
+  count_blocks_kernel<<<blocks, 1, 0, stream>>>(total);
+}
+
+LADDER_BIND(count_blocks)
 LADDER_BIND(copy)
 LADDER_BIND(stride)
 LADDER_BIND(visit)

@@ -48,6 +48,14 @@ def test_the_corners_run_and_some_blocks_between():
     assert visits.sum() == 12 + 210, "outside the context, every block runs again"
 
 
+def test_a_sample_leaves_the_devices_variables_alone():
+    count_blocks, total = Launcher(SOURCE, "count_blocks"), torch.zeros(1, dtype=torch.int32)
+    with sampling():
+        count_blocks(total, 1000)
+    count_blocks(total, 1)
+    assert total == 1
+
+
 def test_the_grids_limits_hold():
     with sampling(), pytest.raises(KernelFault, match=r"launch.*\(1, 65536, 1\)"):
         VISIT(lazy_tensor([65536], torch.int32), 1, 65536, 1)

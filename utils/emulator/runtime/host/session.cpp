@@ -144,6 +144,7 @@ const Report* run_session(const Settings& wanted, void* entry, Body body) {
   settings = wanted;
   launches_in_call = 0;
   report = {};
+  const SavedVariables saved;
   const Watch watch;
   in_program = true;
   if (sigsetjmp(way_out, 1) == 0) {
