@@ -24,7 +24,8 @@ template <typename T>
 void scalar(const T* x,  // [count]
             T* y,        // [count]
             int64_t count, Activation activation, float beta, cudaStream_t stream) {
-  // BEGIN SOLUTION activation_scalar: Launch a thread for each element, on `stream`.
+  // BEGIN SOLUTION activation_scalar: Launch a thread for each element, on `stream`. Serve up to
+  //   4 billion elements, which is more than an int can count.
   constexpr int kThreads = 256;
   const unsigned blocks = ceil_div(count, kThreads);
   scalar_kernel<T><<<blocks, kThreads, 0, stream>>>(x, y, count, activation, beta);

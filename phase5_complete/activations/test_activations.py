@@ -12,6 +12,7 @@ from utils.checking import check
 from utils.operators.rungs import choose
 from utils.operators.tensors import FLOATS, HALVES
 from utils.testing import contracts
+from utils.testing.full_size import check_full_size, check_threads_for
 from utils.testing.properties import LAYOUTS, for_all, on_views
 
 FUNCTIONS = {
@@ -25,12 +26,12 @@ TRITON = pytest.param("triton", marks=pytest.mark.triton)
 each_rung = pytest.mark.parametrize("rung", ["vectorized", "scalar", TRITON])
 
 
-def graded():
+def graded(*ungraded):
     cases = [
         pytest.param(rung, marks=pytest.mark.exercise(f"activation_{rung}"))
         for rung in ("scalar", "vectorized")
     ]
-    return pytest.mark.parametrize("rung", [*cases, TRITON])
+    return pytest.mark.parametrize("rung", [*cases, *ungraded])
 
 
 def check_function(function, x, rung=None):
@@ -38,14 +39,14 @@ def check_function(function, x, rung=None):
     check(partial(ours, rung=rung), reference, x, **options)
 
 
-@graded()
+@graded(TRITON)
 @each_function
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_matches_pytorch(device, rung, function, dtype):
     check_function(function, 3 * torch.randn(3, 4096).to(device, dtype), rung)
 
 
-@graded()
+@graded(TRITON)
 @pytest.mark.parametrize("count", [1, 7, 9, 4095, 8195])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 def test_counts_that_fill_no_block_or_pack(device, rung, count, dtype):
@@ -63,6 +64,17 @@ def test_a_warp_moves_512_neighbouring_bytes_at_a_time():
         assert counts[f"global_{way}_bytes"] == x.nbytes, f"{way} each element once"
         assert counts[f"global_{way}_requests"] == x.nbytes // 512, f"{way} 16 bytes a lane"
         assert counts[f"global_{way}_sectors"] == x.nbytes // 32, "neighbours take neighbours"
+
+
+@graded()
+@pytest.mark.emulator
+def test_full_size(rung):
+    for dtype in (torch.float32, torch.float16):
+        check_full_size(gelu, emulator.lazy_tensor([3_999_999_999], dtype), rung=rung)
+    if rung == "scalar":
+        with emulator.listing_launches() as launches:
+            check_function("gelu", torch.randn(16384), rung)
+        check_threads_for(16384, "elements", launches)
 
 
 @each_rung

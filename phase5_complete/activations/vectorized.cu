@@ -32,7 +32,8 @@ template <typename T>
 void vectorized(const T* x,  // [count], 16-byte aligned
                 T* y,        // [count], 16-byte aligned
                 int64_t count, Activation activation, float beta, cudaStream_t stream) {
-  // BEGIN SOLUTION activation_vectorized: Launch enough blocks, even for less than one pack.
+  // BEGIN SOLUTION activation_vectorized: Launch enough blocks, even for less than one pack. Serve
+  //   up to 4 billion elements, which is more than an int can count.
   constexpr int kThreads = 256;
   const unsigned blocks = ceil_div(count, kThreads * kPackSize<T>);
   vectorized_kernel<T><<<blocks, kThreads, 0, stream>>>(x, y, count, activation, beta);

@@ -12,6 +12,7 @@ from utils.checking import check
 from utils.operators.rungs import choose
 from utils.operators.tensors import FLOATS
 from utils.testing import contracts
+from utils.testing.full_size import check_full_size, check_threads_for
 from utils.testing.properties import LAYOUTS, for_all, on_views
 
 EXERCISES = {
@@ -20,7 +21,7 @@ EXERCISES = {
     "block_per_row": "layer_norm_block",
 }
 WIDTHS = {
-    "three_passes": (1, 31, 100, 1001),
+    "three_passes": (1, 31, 100, 1001, 16411),
     "warp_per_row": (512, 768, 1024),
     "triton": (1, 59, 768, 4104, 16384),
     "block_per_row": (1, 59, 384, 1001, 4104, 16384),
@@ -50,6 +51,7 @@ def check_norm(rung, x, *others, **options):
 def test_matches_pytorch(device, rung, dtype):
     for width in WIDTHS[rung]:
         check_norm(rung, *random_inputs(device, dtype, 11 if width <= 1024 else 2, width))
+    check_norm(rung, *random_inputs(device, dtype, 1031, 512 if rung == "warp_per_row" else 40))
 
 
 @pytest.mark.parametrize("rung", [*graded(*EXERCISES), TRITON])
@@ -81,7 +83,22 @@ def test_reads_and_writes_each_row_once_in_packs(device, rung):
     assert counts["global_load_bytes"] < 3.1 * x.nbytes, "keep the row in registers"
     assert counts["global_store_bytes"] == x.nbytes, "store nothing but the result"
     assert counts["global_store_requests"] == x.nbytes // 512, "move 16 bytes a lane"
-    assert counts["shuffles"] > 0, "join the lanes' sums with warp_sum()"
+    if rung == "warp_per_row":  # a block may add up in shared memory alone
+        assert counts["shuffles"] > 0, "join the lanes' sums with warp_sum()"
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("rung", graded(*EXERCISES))
+def test_full_size(rung):
+    def launches_for(rows, width):
+        x, residual = (emulator.lazy_tensor([rows, width], torch.float16) for _ in range(2))
+        weight, bias = torch.ones(2, width, dtype=torch.float16)
+        return check_full_size(layer_norm, x, weight, bias, residual=residual, rung=rung)
+
+    launches_for(2**25 - 3, 512)
+    widest = {"three_passes": 100_003}.get(rung, WIDTHS[rung][-1])
+    launches_for(3 * 2**30 // widest, widest)
+    check_threads_for(32 * 2048, "lanes, 32 to a row", launches_for(2048, 512))
 
 
 @pytest.mark.parametrize("rung", ["three_passes", "block_per_row", TRITON])
