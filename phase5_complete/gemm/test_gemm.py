@@ -13,16 +13,17 @@ from utils import emulator
 from utils.cards import AMPERE, CARDS, HOPPER, acting_as, card_of
 from utils.checking import check
 from utils.testing import contracts
+from utils.testing.full_size import check_full_size
 from utils.testing.properties import LAYOUTS, for_all, on_views, tensor_cores_for
 
 FP32, FP16, BF16 = torch.float32, torch.float16, torch.bfloat16
 HOPPER_RUNGS = ("wgmma", "split_k")
 
 
-def each_rung(graded=False):
+def each_rung(graded=False, hopper=True):
     """Every rung in its usual dtype; if `graded`, as a graded test of that rung's exercise."""
     cases = []
-    for rung in reversed(RUNGS):
+    for rung in (rung for rung in reversed(RUNGS) if hopper or rung.name not in HOPPER_RUNGS):
         marks = [pytest.mark.hopper] if rung.name in HOPPER_RUNGS else []
         if graded:
             marks.append(pytest.mark.exercise(f"gemm_{rung.name}"))
@@ -58,6 +59,12 @@ def test_ragged_edges(shape, rung, dtype, device):
     check_linear(rung, *draw(*shape, dtype, device)[:3])
 
 
+@each_rung(graded=True, hopper=False)
+@pytest.mark.parametrize("shape", [(1031, 8, 16), (3, 8200, 16), (3, 24, 8200)], ids=str)
+def test_one_long_side(shape, rung, dtype, device):
+    check_linear(rung, *draw(*shape, dtype, device)[:3])
+
+
 @each_rung(graded=True)
 @pytest.mark.parametrize("activation", operators.ACTIVATIONS)
 def test_epilogue(activation, rung, dtype, device):
@@ -90,6 +97,16 @@ def test_wmma_multiplies_on_tensor_cores_from_shared_tiles(device):
     assert counts["tensor_core_flops"] >= 2 * m * n * k
     assert counts["global_load_bytes"] <= 0.75 * one_warp_a_fragment
     assert counts["global_store_bytes"] == m * n * x.element_size()
+
+
+@pytest.mark.emulator
+@each_rung(graded=True, hopper=False)
+@pytest.mark.parametrize("shape", [(2**25 - 5, 504, 72), (67, 1_000_008, 2200)], ids=str)
+def test_full_size(shape, rung, dtype):
+    m, n, k = shape
+    sizes = (m, k), (n, k), (n,), (m, n)
+    *inputs, residual = (emulator.lazy_tensor(size, dtype) for size in sizes)
+    check_full_size(linear, *inputs, residual=residual, rung=rung)
 
 
 def check_tile(launcher, tile, shape, dtype, device):
