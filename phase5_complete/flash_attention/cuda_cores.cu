@@ -35,7 +35,8 @@ __global__ void __launch_bounds__(kThreads)
   const int first_column = blockIdx.y * kSide;
   // BEGIN SOLUTION attention_cuda_cores: Carry your phase 4 kernel over to these arguments:
   //   load_rows converts to FP32 and follows the strides, problem.score() applies the scale and
-  //   the masks, and Rows::store writes a pack of the output.
+  //   the masks, and Rows::store writes a pack of the output. Serve any lengths, head sizes up to
+  //   256 that may differ between K and V, and tensors of over 2^31 elements.
   const int first_row = threadIdx.x / kLanesPerRow * kRowsPerThread,
             lane = threadIdx.x % kLanesPerRow;
   float maximum[kRowsPerThread], sum[kRowsPerThread] = {}, output[kRowsPerThread][4] = {};

@@ -9,7 +9,7 @@ import phase1_baseline
 from phase5_complete.flash_attention import RUNGS, attention, scaled_dot_product_attention
 from utils import emulator
 from utils.attention import AttentionInputs
-from utils.attention.testing.cases import Case
+from utils.attention.testing.cases import WIDTH_CASES, Case
 from utils.attention.testing.common import AttentionContract
 from utils.attention.testing.sdpa import SdpaContract
 from utils.cards import AMPERE, CARDS, acting_as, card_of
@@ -17,6 +17,7 @@ from utils.checking import check
 from utils.operators.rungs import choose
 from utils.operators.tensors import FLOATS, HALVES
 from utils.testing import contracts
+from utils.testing.full_size import check_full_size
 from utils.testing.properties import LAYOUTS, for_all, on_views, tensor_cores_for
 
 reference = phase1_baseline.attention
@@ -35,6 +36,15 @@ def skip_unless_it_runs(rung, device):
 def attend(request, device):
     skip_unless_it_runs(request.param, device)
     return partial(attention, rung=request.param)
+
+
+def graded(*rungs):
+    cases = [pytest.param(rung, marks=pytest.mark.exercise(f"attention_{rung}")) for rung in rungs]
+    return pytest.mark.parametrize("rung", cases)
+
+
+def usual_dtype(rung):
+    return torch.float32 if rung == "cuda_cores" else torch.float16
 
 
 def randn(device, *shape, dtype=torch.float16):
@@ -102,14 +112,33 @@ class TestWgmmaWide(FastContract):
     rung, head_dim = "wgmma", 128
 
 
+@graded("cuda_cores", "wmma", "mma")
+def test_other_shapes(rung, device):
+    skip_unless_it_runs(rung, device)
+    attend, dtype = partial(attention, rung=rung), usual_dtype(rung)
+    widest = Case("widest", queries=19, head_dim=128 if rung == "mma" else 256)
+    longest = Case("longest", queries=5, keys=8209, head_dim=8, value_dim=24)
+    for case in (*WIDTH_CASES, widest, longest):
+        case.check(attend, reference, device, dtype)
+    q, (k, v) = randn(device, 1, 4, 9, 64, dtype=dtype), randn(device, 2, 1, 2, 21, 64, dtype=dtype)
+    check(attend, reference, q, k, v, enable_gqa=True, reduction=21 + 64)
+
+
 @pytest.mark.emulator
+@graded("cuda_cores", "wmma", "mma")
 @pytest.mark.parametrize(
-    "rung",
-    [
-        pytest.param("wmma", marks=pytest.mark.exercise("attention_wmma")),
-        pytest.param("mma", marks=pytest.mark.exercise("attention_mma")),
-    ],
+    ("batch", "heads", "queries", "keys"),
+    [(1, 65_537, 523, 67), (1, 65_537, 67, 523), (701, 1, 70_001, 70_001)],
 )
+def test_full_size(rung, batch, heads, queries, keys):
+    """Heads lie side by side, as in a projection, so that one head's rows span 2^31 elements."""
+    sizes = ((batch, rows, heads, 64) for rows in (queries, keys, keys))
+    q, k, v = (emulator.lazy_tensor(size, usual_dtype(rung)).transpose(1, 2) for size in sizes)
+    check_full_size(attention, q, k, v, rung=rung)
+
+
+@pytest.mark.emulator
+@graded("wmma", "mma")
 def test_products_run_on_tensor_cores_and_scores_stay_on_chip(rung, device):
     skip_unless_it_runs(rung, device)
     q, k, v = randn(device, 3, 1, 1, 128, 64)
