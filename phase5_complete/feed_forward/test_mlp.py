@@ -10,7 +10,6 @@ from phase5_complete.feed_forward import mlp
 from utils import emulator
 from utils.checking import check
 from utils.testing import contracts
-from utils.testing.full_size import check_full_size
 
 FP32, FP16, BF16 = torch.float32, torch.float16, torch.bfloat16
 RUNGS = ["two_gemms", "fused_wmma", pytest.param("fused_wgmma", marks=pytest.mark.hopper)]
@@ -58,14 +57,6 @@ def test_hidden_layer_never_reaches_global_memory(device):
     counts = emulator.total(launches)
     assert counts["global_store_bytes"] == inputs[0].nbytes
     assert counts["tensor_core_flops"] >= 4 * m * hidden * 512
-
-
-@pytest.mark.emulator
-@pytest.mark.exercise("mlp_wmma")
-@pytest.mark.parametrize(("m", "hidden"), [(2**25 - 5, 256), (4099, 2**20)])
-def test_full_size(m, hidden):
-    sizes = (m, 512), (hidden, 512), (hidden,), (512, hidden), (512,)
-    check_full_size(mlp, *(emulator.lazy_tensor(size, FP16) for size in sizes), rung="fused_wmma")
 
 
 @pytest.mark.hopper

@@ -16,12 +16,10 @@ from utils.checking import check, run_guarded
 from utils.checking.precision import tf32
 from utils.operators.rungs import choose
 from utils.testing import contracts
-from utils.testing.full_size import check_full_size, check_threads_for
 from utils.testing.properties import LAYOUTS, for_all, on_views, tensor_cores_for
 
 FP32, FP16, BF16 = torch.float32, torch.float16, torch.bfloat16
 SPLIT_HEADROOM = 14  # kSplitHeadroom
-MANY_ROWS, MANY_COLUMNS = 2**25 - 5, 1_000_008
 
 # For each rung: its exercise, its usual dtype, and whether it needs Hopper.
 EXERCISES = {
@@ -49,10 +47,6 @@ def draw(m, h, k, dtype, device):
     w, v = torch.randn(2, k, h) / max(k, 1) ** 0.5
     drawn = torch.randn(m, k), w, v, torch.randn(h), torch.randn(h)
     return [tensor.to(device, dtype) for tensor in drawn]
-
-
-def lazy(dtype, *sizes):
-    return [emulator.lazy_tensor(size, dtype) for size in sizes]
 
 
 def check_swiglu(rung, *inputs):
@@ -126,32 +120,6 @@ def test_wmma_stores_neither_product(device):
     assert counts["global_store_bytes"] == m * h * FP16.itemsize
 
 
-@pytest.mark.emulator
-@each_rung("naive", "wmma", graded=True)
-def test_full_size(rung, dtype):
-    def launches_for(m, h, k):
-        inputs = lazy(dtype, (m, k), (k, h), (k, h), (h,), (h,))
-        return check_full_size(swiglu, *inputs, rung=rung)
-
-    launches_for(MANY_ROWS, 112 if rung == "naive" else 504, 72)
-    launches_for(67, MANY_COLUMNS, 2200)
-    if rung == "naive":
-        check_threads_for(256 * 256, "outputs", launches_for(256, 256, 8))
-
-
-@pytest.mark.emulator
-@pytest.mark.exercise("swiglu_gate")
-@pytest.mark.parametrize("tuning", TUNINGS)
-def test_gate_at_full_size(tuning):
-    def launches_for(m, h):
-        return check_full_size(apply_gate, *lazy(FP32, (m, h), (m, h), (h,), (h,)), tuning=tuning)
-
-    launches_for(MANY_ROWS, 112)
-    launches_for(2203, MANY_COLUMNS)
-    values_in_run = 1 if tuning == "scalar" else 4
-    check_threads_for(256 * 256, "runs", launches_for(256, 256 * values_in_run))
-
-
 @pytest.mark.hopper
 @pytest.mark.exercise("swiglu_wgmma")
 @pytest.mark.parametrize("dtype", [FP16, BF16], ids=str)
@@ -202,14 +170,6 @@ def test_split_of_zeros_extremes_and_an_outlier(device):
     x[5] *= 1e37
     weights[6, 7] = 1e30
     check_split(x, weights)
-
-
-@pytest.mark.emulator
-@pytest.mark.exercise("split_operands")
-@pytest.mark.parametrize("shape", [(MANY_ROWS, 8, 120), (67, MANY_COLUMNS, 2200)], ids=str)
-def test_split_at_full_size(shape):
-    m, n, k = shape
-    check_full_size(lambda *inputs: split_operands(*inputs).x_parts, *lazy(FP32, (m, k), (k, n)))
 
 
 @pytest.mark.hopper

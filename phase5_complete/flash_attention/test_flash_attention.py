@@ -124,6 +124,14 @@ def test_other_shapes(rung, device):
     check(attend, reference, q, k, v, enable_gqa=True, reduction=21 + 64)
 
 
+@graded("wmma", "mma")
+def test_any_key_can_outweigh_the_rest(rung, device):
+    """Each key wins in all 16 rows of a fragment, so a maximum that misses one place overflows."""
+    skip_unless_it_runs(rung, device)
+    k, v = randn(device, 2, 1, 1, 70, 64)
+    check(partial(attention, rung=rung), reference, 64 * k.repeat_interleave(16, dim=2), k, v)
+
+
 @pytest.mark.emulator
 @graded("cuda_cores", "wmma", "mma")
 @pytest.mark.parametrize(

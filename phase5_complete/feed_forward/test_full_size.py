@@ -1,0 +1,71 @@
+"""Each kernel that the emulator runs, sampled at the sizes that its task states."""
+
+import pytest
+import torch
+
+from phase5_complete.feed_forward import mlp, swiglu
+from phase5_complete.feed_forward.swiglu_operator import TUNINGS, apply_gate, split_operands
+from utils import emulator
+from utils.testing.full_size import check_full_size, check_threads_for
+
+FP32, FP16 = torch.float32, torch.float16
+MANY_ROWS, MANY_COLUMNS = 2**25 - 5, 1_000_008
+
+
+def lazy(dtype, *sizes):
+    return [emulator.lazy_tensor(size, dtype) for size in sizes]
+
+
+def sample_swiglu(rung, dtype, m, h, k):
+    return check_full_size(swiglu, *lazy(dtype, (m, k), (k, h), (k, h), (h,), (h,)), rung=rung)
+
+
+def sample_gate(tuning, m, h):
+    return check_full_size(apply_gate, *lazy(FP32, (m, h), (m, h), (h,), (h,)), tuning=tuning)
+
+
+def check_naive():
+    sample_swiglu("naive", FP32, MANY_ROWS, 112, 72)
+    sample_swiglu("naive", FP32, 67, MANY_COLUMNS, 2200)
+    check_threads_for(256 * 256, "outputs", sample_swiglu("naive", FP32, 256, 256, 8))
+
+
+def check_gate():
+    for tuning in TUNINGS:
+        sample_gate(tuning, MANY_ROWS, 112)
+        sample_gate(tuning, 2203, MANY_COLUMNS)
+        values_in_run = 1 if tuning == "scalar" else 4
+        check_threads_for(256 * 256, "runs", sample_gate(tuning, 256, 256 * values_in_run))
+
+
+def check_wmma():
+    sample_swiglu("wmma", FP16, MANY_ROWS, 504, 72)
+    sample_swiglu("wmma", FP16, 67, MANY_COLUMNS, 2200)
+
+
+def check_mlp():
+    for m, h in ((MANY_ROWS, 256), (4099, 2**20)):
+        inputs = lazy(FP16, (m, 512), (h, 512), (h,), (512, h), (512,))
+        check_full_size(mlp, *inputs, rung="fused_wmma")
+
+
+def check_split():
+    for m, n, k in ((MANY_ROWS, 8, 120), (67, MANY_COLUMNS, 2200)):
+        check_full_size(lambda x, w: split_operands(x, w).x_parts, *lazy(FP32, (m, k), (k, n)))
+
+
+CHECKS = {
+    "swiglu_naive": check_naive,
+    "swiglu_gate": check_gate,
+    "swiglu_wmma": check_wmma,
+    "mlp_wmma": check_mlp,
+    "split_operands": check_split,
+}
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(
+    "exercise", [pytest.param(name, marks=pytest.mark.exercise(name)) for name in CHECKS]
+)
+def test_full_size(exercise):
+    CHECKS[exercise]()
