@@ -36,7 +36,7 @@ def check_mlp(rung, *inputs):
 
 
 @each_fused_rung()
-@pytest.mark.parametrize(("m", "hidden"), [(3, 2048), (70, 256)])
+@pytest.mark.parametrize(("m", "hidden"), [(3, 2048), (70, 256), (1031, 256)])
 def test_fused(m, hidden, rung, device):
     check_mlp(rung, *draw(m, hidden, device))
 

@@ -31,9 +31,10 @@ EXERCISES = {
 }
 
 
-def each_rung(graded=False):
+def each_rung(*names, graded=False):
     cases = []
-    for rung, (exercise, dtype, needs_hopper) in EXERCISES.items():
+    for rung in names or EXERCISES:
+        exercise, dtype, needs_hopper = EXERCISES[rung]
         marks = [pytest.mark.hopper] if needs_hopper else []
         if graded and exercise:
             marks.append(pytest.mark.exercise(exercise))
@@ -56,6 +57,12 @@ def check_swiglu(rung, *inputs):
 @each_rung(graded=True)
 @pytest.mark.parametrize("shape", [(128, 128, 64), (1, 8, 8), (133, 75, 59)], ids=str)
 def test_sizes(shape, rung, dtype, device):
+    check_swiglu(rung, *draw(*shape, dtype, device))
+
+
+@each_rung("naive", "cublas_gate", "wmma", graded=True)
+@pytest.mark.parametrize("shape", [(1031, 8, 16), (3, 8200, 16), (5, 40, 8200)], ids=str)
+def test_one_long_side(shape, rung, dtype, device):
     check_swiglu(rung, *draw(*shape, dtype, device))
 
 
@@ -145,7 +152,7 @@ def check_split(x, weights):
 
 
 @pytest.mark.exercise("split_operands")
-@pytest.mark.parametrize("shape", [(5, 8, 8), (3, 1032, 16), (3, 16, 1032)], ids=str)
+@pytest.mark.parametrize("shape", [(5, 8, 8), (1031, 8, 8), (3, 8200, 16), (3, 16, 1032)], ids=str)
 def test_split_keeps_22_bits(shape, device):
     check_split(*draw(*shape, FP32, device)[:2])
 
