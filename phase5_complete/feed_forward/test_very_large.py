@@ -9,7 +9,10 @@ from utils import emulator
 from utils.testing.full_size import check_full_size, check_threads_for
 
 FP32, FP16 = torch.float32, torch.float16
-MANY_ROWS, MANY_COLUMNS = 2**25 - 5, 1_000_008
+# Too many rows for a grid's y, but not too many tiles of them.
+MANY_ROWS, MANY_COLUMNS, LONG = 130_999, 499_992, 19_992
+SHAPES = [(MANY_ROWS, LONG, 72), (MANY_ROWS, 24, LONG), (67, MANY_COLUMNS, 4400)]
+MOST_ROWS = 2**25 - 5  # of a narrow matrix
 
 
 def lazy(dtype, *sizes):
@@ -25,32 +28,32 @@ def sample_gate(tuning, m, h):
 
 
 def check_naive():
-    sample_swiglu("naive", FP32, MANY_ROWS, 112, 72)
-    sample_swiglu("naive", FP32, 67, MANY_COLUMNS, 2200)
+    for shape in SHAPES:
+        sample_swiglu("naive", FP32, *shape)
     check_threads_for(256 * 256, "outputs", sample_swiglu("naive", FP32, 256, 256, 8))
 
 
 def check_gate():
     for tuning in TUNINGS:
-        sample_gate(tuning, MANY_ROWS, 112)
-        sample_gate(tuning, 2203, MANY_COLUMNS)
+        sample_gate(tuning, MANY_ROWS, LONG)
+        sample_gate(tuning, 4403, MANY_COLUMNS)
         values_in_run = 1 if tuning == "scalar" else 4
         check_threads_for(256 * 256, "runs", sample_gate(tuning, 256, 256 * values_in_run))
 
 
 def check_wmma():
-    sample_swiglu("wmma", FP16, MANY_ROWS, 504, 72)
-    sample_swiglu("wmma", FP16, 67, MANY_COLUMNS, 2200)
+    for shape in SHAPES:
+        sample_swiglu("wmma", FP16, *shape)
 
 
 def check_mlp():
-    for m, h in ((MANY_ROWS, 256), (4099, 2**20)):
+    for m, h in ((MOST_ROWS, 256), (4099, 2**20)):
         inputs = lazy(FP16, (m, 512), (h, 512), (h,), (512, h), (512,))
         check_full_size(mlp, *inputs, rung="fused_wmma")
 
 
 def check_split():
-    for m, n, k in ((MANY_ROWS, 8, 120), (67, MANY_COLUMNS, 2200)):
+    for m, n, k in ((MOST_ROWS, 8, 120), (67, MANY_COLUMNS, 4400)):
         check_full_size(lambda x, w: split_operands(x, w).x_parts, *lazy(FP32, (m, k), (k, n)))
 
 

@@ -101,7 +101,9 @@ def test_wmma_multiplies_on_tensor_cores_from_shared_tiles(device):
 
 @pytest.mark.emulator
 @each_rung(graded=True, hopper=False)
-@pytest.mark.parametrize("shape", [(2**25 - 5, 504, 72), (67, 1_000_008, 2200)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(130_999, 19_992, 72), (130_999, 24, 19_992), (67, 499_992, 4400)], ids=str
+)
 def test_full_size(shape, rung, dtype):
     m, n, k = shape
     sizes = (m, k), (n, k), (n,), (m, n)
