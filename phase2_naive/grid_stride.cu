@@ -18,6 +18,7 @@ __global__ void grid_stride_kernel(const float* a, const float* b, float* sum, i
 void grid_stride(const float* a, const float* b, float* sum, int64_t n, int blocks,
                  cudaStream_t stream) {
   // BEGIN SOLUTION grid_stride: Launch grid_stride_kernel once on `stream`, with `blocks` blocks.
+  //   It must serve any n up to 3 billion, which is over 2^31.
   constexpr int kThreads = 256;
   grid_stride_kernel<<<blocks, kThreads, 0, stream>>>(a, b, sum, n);
   // END SOLUTION

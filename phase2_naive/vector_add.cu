@@ -14,7 +14,7 @@ __global__ void vector_add_kernel(const float* a, const float* b, float* sum, in
 
 void vector_add(const float* a, const float* b, float* sum, int64_t n, cudaStream_t stream) {
   // BEGIN SOLUTION vector_add: Launch vector_add_kernel on `stream`, with enough blocks to give
-  //   each of the n elements a thread.
+  //   each of the n elements a thread. It must serve any n up to 3 billion, which is over 2^31.
   constexpr int kThreads = 256;
   vector_add_kernel<<<ceil_div(n, kThreads), kThreads, 0, stream>>>(a, b, sum, n);
   // END SOLUTION

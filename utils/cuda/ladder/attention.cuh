@@ -2,7 +2,8 @@
 //
 // The wrapper in utils/attention/fp32.py merges batch and head into one index, called `head` here.
 // It never passes an empty matrix, nor more than 65,535 heads or queries at a time, so both fit any
-// dimension of a grid.
+// dimension of a grid. Their product need not, and a tensor may have over 2^31 elements. The
+// exercises are graded on up to 10,000 keys, and on widths up to kMaxHeadDim, V's apart from K's.
 #pragma once
 
 #include <ladder/bind.cuh>
