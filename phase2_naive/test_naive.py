@@ -8,10 +8,18 @@ import phase2_naive
 from phase2_naive import NAIVE
 from utils import emulator
 from utils.attention.testing import steps
-from utils.attention.testing.cases import FULL_SIZE_CASES, MASKED_CASES, UNMASKED_CASES, Case
+from utils.attention.testing.cases import MASKED_CASES, Case
 from utils.attention.testing.common import AttentionContract
 from utils.attention.testing.fp32 import Fp32OperatorContract
-from utils.attention.testing.steps import PRODUCT_CASES, check_scores, check_softmax, check_values
+from utils.attention.testing.steps import (
+    PRODUCT_CASES,
+    SAMPLED_CASES,
+    SOFTMAX_CASES,
+    VALUES_CASES,
+    check_scores,
+    check_softmax,
+    check_values,
+)
 from utils.testing.full_size import check_threads_for
 
 
@@ -27,7 +35,7 @@ def test_masked_scores(case, device):
     check_scores(NAIVE, case, device)
 
 
-@pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
+@pytest.mark.parametrize("case", SOFTMAX_CASES, ids=str)
 @pytest.mark.exercise("naive_softmax")
 def test_softmax(case, device):
     check_softmax(NAIVE, case, device)
@@ -39,7 +47,7 @@ def test_masked_softmax(case, device):
     check_softmax(NAIVE, case, device)
 
 
-@pytest.mark.parametrize("case", PRODUCT_CASES, ids=str)
+@pytest.mark.parametrize("case", VALUES_CASES, ids=str)
 @pytest.mark.exercise("naive_values")
 def test_values(case, device):
     check_values(NAIVE, case, device)
@@ -65,7 +73,7 @@ def test_every_result_has_a_thread(check_step, count, what, device):
 
 
 @pytest.mark.emulator
-@pytest.mark.parametrize("case", FULL_SIZE_CASES, ids=str)
+@pytest.mark.parametrize("case", SAMPLED_CASES, ids=str)
 @pytest.mark.parametrize(
     "check_step",
     [

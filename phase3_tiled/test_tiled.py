@@ -9,13 +9,16 @@ import torch
 import phase1_baseline
 import phase3_tiled
 from phase3_tiled import REGISTER_BLOCKED, SHARED_TILES
-from utils.attention.testing.cases import FULL_SIZE_CASES, MASKED_CASES, UNMASKED_CASES
+from utils.attention.testing.cases import MASKED_CASES
 from utils.attention.testing.common import AttentionContract
 from utils.attention.testing.fp32 import Fp32OperatorContract
 from utils.attention.testing.steps import (
     COUNTED_PRODUCTS,
     COUNTED_SCORES,
     PRODUCT_CASES,
+    SAMPLED_CASES,
+    SOFTMAX_CASES,
+    VALUES_CASES,
     check_scores,
     check_scores_at_full_size,
     check_softmax,
@@ -50,7 +53,7 @@ def assert_coalesced(counts):
         )
 
 
-@pytest.mark.parametrize("case", PRODUCT_CASES, ids=str)
+@pytest.mark.parametrize("case", VALUES_CASES, ids=str)
 @pytest.mark.exercise("tiled_values")
 def test_tiled_values(case, device):
     check_values(SHARED_TILES, case, device)
@@ -87,7 +90,7 @@ def test_tiled_scores_avoid_bank_conflicts():
     assert passes <= 1.45, f"A shared-memory access takes {passes:.1f} passes: pad K's tile."
 
 
-@pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
+@pytest.mark.parametrize("case", SOFTMAX_CASES, ids=str)
 @pytest.mark.exercise("warp_softmax")
 def test_warp_softmax(case, device):
     check_softmax(SHARED_TILES, case, device)
@@ -115,7 +118,7 @@ def test_blocked_scores(case, device):
     check_scores(REGISTER_BLOCKED, case, device)
 
 
-@pytest.mark.parametrize("case", PRODUCT_CASES, ids=str)
+@pytest.mark.parametrize("case", VALUES_CASES, ids=str)
 @pytest.mark.exercise("register_blocked")
 def test_blocked_values(case, device):
     check_values(REGISTER_BLOCKED, case, device)
@@ -135,7 +138,7 @@ def test_registers_spare_shared_memory(check_step):
 
 
 @pytest.mark.emulator
-@pytest.mark.parametrize("case", FULL_SIZE_CASES, ids=str)
+@pytest.mark.parametrize("case", SAMPLED_CASES, ids=str)
 @pytest.mark.parametrize(
     ("kernels", "check_step"),
     [

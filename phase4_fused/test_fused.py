@@ -1,5 +1,6 @@
 """Both fused kernels are graded on their results, and on what the emulator sees them do."""
 
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -11,6 +12,8 @@ from utils import emulator
 from utils.attention.testing.cases import (
     FULL_SIZE_CASES,
     MASKED_CASES,
+    MOST_KEYS_CASE,
+    MOST_ROWS_CASE,
     UNMASKED_CASES,
     WIDEST_CASE,
     WIDTH_CASES,
@@ -24,6 +27,9 @@ from utils.testing.full_size import check_full_size
 CPU = torch.device("cpu")
 COUNTED = Case("counted", queries=128, keys=192, head_dim=64)
 COUNTED_PRODUCTS = 2 * 128 * 192 * 64  # the multiply-adds of both matrix products
+ONE_KEY_SHORT = Case("one_key_short_of_a_tile", queries=3, keys=127, head_dim=32)
+# To pad a narrower head would claim real memory.
+MOST_ROWS = replace(MOST_ROWS_CASE, heads=2003, head_dim=32)
 
 
 def check_rung(rung, case, device):
@@ -45,7 +51,7 @@ def graded():
 
 
 @graded()
-@pytest.mark.parametrize("case", UNMASKED_CASES, ids=str)
+@pytest.mark.parametrize("case", [*UNMASKED_CASES, ONE_KEY_SHORT, MOST_KEYS_CASE], ids=str)
 def test_attention(rung, case, device):
     check_rung(rung, case, device)
 
@@ -66,7 +72,7 @@ def test_other_head_sizes(rung, device):
 
 @graded()
 @pytest.mark.emulator
-@pytest.mark.parametrize("case", FULL_SIZE_CASES, ids=str)
+@pytest.mark.parametrize("case", [*FULL_SIZE_CASES, MOST_ROWS], ids=str)
 def test_full_size(rung, case):
     check_full_size(phase4_fused.attention, *case.lazy(), rung=rung)
 

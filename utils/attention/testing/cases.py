@@ -122,6 +122,8 @@ WIDTH_CASES = (
     Case("narrower_values", queries=19, head_dim=64, value_dim=7),
 )
 WIDEST_CASE = Case("head_size_256", queries=19, keys=37, head_dim=256)
+# The longest row that phases 2 to 4 must serve. A sampled block may be cut short before its end.
+MOST_KEYS_CASE = Case("most_keys", queries=3, keys=10_000, head_dim=8)
 MASKED_CASES = (
     Case("causal", queries=141, keys=141, is_causal=True),
     Case("random_mask", batch=2, heads=2, queries=17, keys=35, mask=_random_mask),
@@ -166,3 +168,5 @@ FULL_SIZE_CASES = (
     Case("most_heads_and_long_k", heads=65_535, queries=67, keys=523),
     Case("most_queries_and_keys", heads=4, queries=65_535, keys=10_000),
 )
+# A capped grid falls far short of these rows, and no sampled block is stopped before it has stored.
+MOST_ROWS_CASE = Case("most_rows", heads=16_001, queries=65_535, keys=2, head_dim=2)

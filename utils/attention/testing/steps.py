@@ -8,13 +8,24 @@ import torch
 from utils import emulator
 from utils.attention import AttentionInputs
 from utils.attention.fp32 import ThreeKernels
-from utils.attention.testing.cases import UNMASKED_CASES, WIDEST_CASE, WIDTH_CASES, Case
+from utils.attention.testing.cases import (
+    FULL_SIZE_CASES,
+    MOST_KEYS_CASE,
+    MOST_ROWS_CASE,
+    UNMASKED_CASES,
+    WIDEST_CASE,
+    WIDTH_CASES,
+    Case,
+)
 from utils.checking import Mismatch, check, compare, expected, run_guarded
 from utils.testing.full_size import check_full_size
 
 StepCheck = Callable[[ThreeKernels, Case, torch.device], None]
 
 PRODUCT_CASES = (*UNMASKED_CASES, *WIDTH_CASES, WIDEST_CASE)
+SOFTMAX_CASES = (*UNMASKED_CASES, MOST_KEYS_CASE)
+VALUES_CASES = (*PRODUCT_CASES, MOST_KEYS_CASE)
+SAMPLED_CASES = (*FULL_SIZE_CASES, MOST_ROWS_CASE)
 
 # For reading the emulator's counts: every usual tile size divides it.
 COUNTED = Case("counted", queries=128, keys=128, head_dim=64)
