@@ -51,7 +51,8 @@ def check_full_size(
 def _require_parallelism(launches: Sequence[Launch], where: str) -> None:
     widest = max(launches, key=lambda launch: launch.threads)
     blocks = sum(launch.blocks for launch in launches)
-    assert blocks >= FEWEST_BLOCKS and widest.threads >= FEWEST_THREADS, (
+    threads = sum(launch.threads for launch in launches)  # there may be a launch for each head
+    assert blocks >= FEWEST_BLOCKS and threads >= FEWEST_THREADS, (
         f"{where}, {widest.kernel} has a grid of {widest.grid} and blocks of {widest.block}, "
         "which leave most of a GPU idle. Let the grid grow with the work."
     )
