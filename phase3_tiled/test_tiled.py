@@ -118,7 +118,7 @@ def test_blocked_scores(case, device):
     check_scores(REGISTER_BLOCKED, case, device)
 
 
-@pytest.mark.parametrize("case", VALUES_CASES, ids=str)
+@pytest.mark.parametrize("case", PRODUCT_CASES, ids=str)
 @pytest.mark.exercise("register_blocked")
 def test_blocked_values(case, device):
     check_values(REGISTER_BLOCKED, case, device)

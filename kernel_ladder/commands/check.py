@@ -29,10 +29,15 @@ from utils.build.nvcc import resource_report
 from utils.cards import CARDS, card_of, chosen_card
 from utils.testing.scores import Score, parse_cases, points_text, tally
 
-# `python -m pytest`, but quiet about a Ctrl-C that comes before pytest is ready for one.
+# `python -m pytest`, but quiet about a Ctrl-C that comes before pytest is ready for one. The garbage
+# collector would search torch's objects for a second in all, as they are made and at the exit.
 _PYTEST = """
 try:
-    import runpy
+    import gc, runpy
+    gc.disable()
+    import torch
+    gc.freeze()
+    gc.enable()
     runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 except KeyboardInterrupt:
     raise SystemExit(130)
@@ -103,6 +108,8 @@ def _run_pytest(root: Path, arguments: list[str]) -> tuple[int, list[Score]]:
         cases.touch()
         command = [sys.executable, "-c", _PYTEST, *arguments, *quiet, f"--cases-file={cases}"]
         environment = os.environ | {"HYPOTHESIS_STORAGE_DIRECTORY": scratch}
+        if "--tb=no" in arguments:  # as the grader runs them; others' plugins are slow to load
+            environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
         command += ["-p", "no:cacheprovider", "--continue-on-collection-errors"]
         exit_code = subprocess.run(command, cwd=root, env=environment).returncode
         if exit_code < 0:
