@@ -29,8 +29,8 @@ from utils.build.nvcc import resource_report
 from utils.cards import CARDS, card_of, chosen_card
 from utils.testing.scores import Score, parse_cases, points_text, tally
 
-# `python -m pytest`, but quiet about a Ctrl-C that comes before pytest is ready for one. The garbage
-# collector would search torch's objects for a second in all, as they are made and at the exit.
+# `python -m pytest`, but quiet about a Ctrl-C that comes before pytest is ready for one. The
+# garbage collector would spend a second on torch's objects, as they are made and at the exit.
 _PYTEST = """
 try:
     import gc, runpy

@@ -1,4 +1,4 @@
-"""Each exercise's launcher at the largest sizes that training passes it, on a sample of its blocks."""
+"""Each exercise's launcher at the largest sizes that training passes it, sampled."""
 
 import pytest
 import torch
