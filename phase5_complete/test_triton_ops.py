@@ -1,6 +1,7 @@
 """What is Triton's own. As a rung, it also runs the tests of norms/ and activations/."""
 
-import importlib.util
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -38,7 +39,14 @@ def test_threads_share_the_interpreter():
     torch.testing.assert_close(results, phase1_baseline.gelu(rows))
 
 
-def test_without_triton_the_error_says_how_to_get_it(monkeypatch):
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(ValueError, match="pip install triton"):
-        triton_ops.gelu(torch.zeros(1))
+def test_without_triton_the_error_says_how_to_get_it(pytestconfig):
+    # In a process of its own, since this one may have planned the call already.
+    code = (
+        "import sys; sys.modules['triton'] = None; "
+        "import torch; from phase5_complete import triton_ops; triton_ops.gelu(torch.zeros(1))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=pytestconfig.rootpath, capture_output=True, text=True
+    )
+    error = done.stderr.splitlines()[-1]
+    assert error.startswith("ValueError") and "pip install triton" in error

@@ -30,12 +30,13 @@ def test_a_run_that_died_while_saving_repeats_an_unbroken_one(tmp_path, monkeypa
     unbroken = trainer(images, tmp_path / "unbroken")
     unbroken.train()
 
-    def die(checkpoint, path):
-        path.write_bytes(b"half a checkpoint")
+    def die(path, content):
+        with path.open("wb") as file:
+            file.write(content[: len(content) // 2])
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        trainer(images, tmp_path).train(on_epoch=lambda _: patch.setattr(torch, "save", die))
+        trainer(images, tmp_path).train(on_epoch=lambda _: patch.setattr(Path, "write_bytes", die))
     resumed = trainer(images, tmp_path)
     assert len(resumed.history) == 1
     resumed.train()

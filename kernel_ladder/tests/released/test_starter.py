@@ -1,5 +1,6 @@
 """A student who has a released starter installs today's `ladder`."""
 
+import re
 import shutil
 import zipfile
 
@@ -53,6 +54,8 @@ def test_todays_ladder_updates_it_around_every_solution(released, today, tmp_pat
     assert Original.of(files, original_of(folder).made) == original_of(folder)
 
     answers = {file for exercise in exercises_of(folder) for file in exercise.files}
-    released.hand_in(sorted(answers), folder)
+    for file in answers:  # between the starter's own marks, where a student writes
+        solution = (released.root / file).read_bytes()
+        (folder / file).write_bytes(re.sub(rb"(BEGIN|END) SOLUTION", rb"\1 EXERCISE", solution))
     today.ladder("update", cwd=folder)  # which exits with 1 for a conflict
     assert "They are: count_costs" in today.ladder("submit", cwd=folder)
