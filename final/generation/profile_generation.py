@@ -12,7 +12,10 @@ import contextlib
 import copy
 import dataclasses
 import math
+import multiprocessing
+import os
 from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -82,17 +85,21 @@ def _profile_card(section: Section, device: torch.device) -> None:
     section.notes.append(METHOD)
 
 
-@torch.no_grad()
 def warm_up(device: torch.device) -> None:
-    """Fills torch.compile's cache."""
-    for name, config in SHAPES.items():
-        if _has_room(name, device):
-            model = on_pytorch(
-                _model(config, device)
-            )  # as `_peers` has it, or the cache would miss
-            for batch, prompt in CASES:
-                decoder = Decoder(model, batch, prompt + TOKENS, "cache")
-                peers.StaticPeer(model, decoder).as_graph(TOKENS, compiled=True)
+    """Builds our variants and fills torch.compile's cache, in processes: it traces in Python."""
+    jobs = [(name, case, device) for name in SHAPES if _has_room(name, device) for case in CASES]
+    workers = max((os.cpu_count() or 1) // 2, 1)
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(_warm_up_case, *zip(*jobs, strict=True)))
+
+
+@torch.no_grad()
+def _warm_up_case(name: str, case: Case, device: torch.device) -> None:
+    model, sizes = _model(SHAPES[name], device), (case.batch, case.prompt + TOKENS)
+    plain = on_pytorch(model)  # as `_peers` has it, or the cache would miss
+    peers.StaticPeer(plain, Decoder(plain, *sizes, "cache")).as_graph(TOKENS, compiled=True)
+    for each in (model, *_quantized(model).values()):
+        Decoder(each, *sizes)
 
 
 def _has_room(name: str, device: torch.device) -> bool:
@@ -103,13 +110,16 @@ def _model(config: Config, device: torch.device) -> LanguageModel:
     return random_model(config, device, usable_dtype(torch.bfloat16, device, runs_kernels=True))
 
 
+def _quantized(model: LanguageModel) -> dict[str, LanguageModel]:
+    return {kind: copy.deepcopy(model).quantize(kind) for kind in ("int8", "int4")}
+
+
 def _steps(model: LanguageModel, batch: int = 1) -> tuple[str, ...]:
     return STEPS[: STEPS.index(choose_step(None, model, batch)) + 1]
 
 
 def _profile_shape(section: Section, name: str, model: LanguageModel, copy_rate: float) -> None:
-    quantized = {kind: copy.deepcopy(model).quantize(kind) for kind in ("int8", "int4")}
-    stock = peers.stock_model(model)
+    quantized, stock = _quantized(model), peers.stock_model(model)
     for case in CASES:
         steps = _steps(model, case.batch)
         timed = steps if case == HEADLINE else steps[-1:]
