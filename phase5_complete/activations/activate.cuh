@@ -51,7 +51,15 @@ template <typename T, int N>
 __device__ __forceinline__ Pack<float, N> widen(Pack<T, N> pack) {
   Pack<float, N> wide;
 #pragma unroll
-  for (int i = 0; i < N; ++i) wide[i] = to_float(pack[i]);
+  for (int i = 0; i < N; ++i) {
+    if constexpr (std::is_same_v<T, bfloat16> && N % 2 == 0) {
+      // A float's top half. That is one instruction a value, where to_float() often takes two.
+      const uint32_t pair = bit_cast<Pack<uint32_t, N / 2>>(pack)[i / 2];
+      wide[i] = bit_cast<float>(i % 2 ? pair & 0xffff0000 : pair << 16);
+    } else {
+      wide[i] = to_float(pack[i]);
+    }
+  }
   return wide;
 }
 

@@ -61,6 +61,8 @@ def _backward(ctx: Any, d_out: torch.Tensor | None, _: None) -> tuple[torch.Tens
 
 def _new_gradients(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> tuple[torch.Tensor, ...]:
     """If q, k and v lie side by side, as one projection's do, so do these. See `split_heads`."""
+    if q.is_contiguous() and k.is_contiguous() and v.is_contiguous():  # the quickest case
+        return torch.empty_like(q), torch.empty_like(k), torch.empty_like(v)
     heads, (batches, _, length, size) = [x.shape[1] for x in (q, k, v)], q.shape
     is_packed = all(
         x.shape[2:] == (length, size) and x.stride()[1:] == (size, sum(heads) * size, 1)
@@ -153,16 +155,21 @@ def _fill_gradients(
     lower_right: bool,
     dropout_p: float,
 ) -> Plan[None]:
-    def plan(dq: Any, dk: Any, dv: Any, d_out: Any, *saved: Any) -> None:
-        q, k, v, mask, seed, out, levels = saved[:7]
-        inputs = AttentionInputs.of(q, k, v, mask, is_causal, scale, lower_right)
-        results = Results(None, dq, dk, dv)
-        if 0 in inputs.scores_shape:
-            for gradient in (dq, dk, dv):
-                gradient.zero_()
-        elif out is None:
-            rungs.recompute(inputs, d_out, results, seed, dropout_p, rung)
-        else:
-            rungs.run_on_hopper(inputs, out, levels, d_out, results)
+    def inputs_of(q: Any, k: Any, v: Any, mask: Any, *_: object) -> AttentionInputs:
+        return AttentionInputs.of(q, k, v, mask, is_causal, scale, lower_right)
 
-    return plan
+    def with_zeros(*arguments: Any) -> None:
+        for gradient in arguments[:3]:
+            gradient.zero_()
+
+    def recomputed(dq: Any, dk: Any, dv: Any, d_out: Any, *saved: Any) -> None:
+        results = Results(None, dq, dk, dv)
+        rungs.recompute(inputs_of(*saved), d_out, results, saved[4], dropout_p, rung)
+
+    inputs = inputs_of(q, k, v, attn_mask)
+    if 0 in inputs.scores_shape:
+        return with_zeros
+    if out is None:
+        return recomputed
+    on_hopper = rungs.on_hopper(inputs)
+    return lambda *arguments: on_hopper(*arguments[:8], *arguments[9:11])  # no seed, and no options

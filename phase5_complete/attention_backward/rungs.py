@@ -1,8 +1,10 @@
 """The three backward kernels: which one takes a call, and how each is launched."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import ceil
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -10,8 +12,8 @@ from phase4_fused.gradients import BACKWARD as CUDA_CORES
 from phase5_complete.flash_attention.operators import RUNGS
 from utils.attention import AttentionInputs
 from utils.attention.arguments import unexpanded
-from utils.attention.training import Results, run_passes, with_aligned_rows
-from utils.build.launcher import Launcher
+from utils.attention.training import Results, run_passes
+from utils.build.launcher import Extension, Launcher
 from utils.build.variants import c_type
 from utils.cards import AMPERE, HOPPER, card_of
 from utils.operators.rungs import is_written
@@ -19,7 +21,9 @@ from utils.operators.tensors import HALVES, new_output
 
 HERE = Path(__file__).parent
 MMA = Launcher(HERE / "backward_mma.cu", "attention_backward_mma")
-WGMMA = Launcher(HERE / "backward_wgmma.cu", "attention_backward_wgmma", capability=HOPPER)
+WGMMA = Extension(HERE / "binding.cpp").launcher(
+    "backward_wgmma.cu", "attention_backward_wgmma", capability=HOPPER
+)
 WITH_LEVELS = next(rung for rung in RUNGS if rung.name == "wgmma_general")
 
 STEP_VALUES = 8192  # of dQ, in wgmma_passes.cuh
@@ -41,25 +45,23 @@ def suits_hopper(inputs: AttentionInputs, rung: str | None) -> bool:
     )
 
 
-def run_on_hopper(
-    inputs: AttentionInputs,
-    out: torch.Tensor,
-    levels: torch.Tensor,
-    d_out: torch.Tensor,
-    results: Results,
-) -> None:
+def on_hopper(inputs: AttentionInputs) -> Callable[..., None]:
+    """binding.cpp's operator for inputs like these, as a call that takes its tensors."""
     (batches, heads, queries, keys), head_size = inputs.scores_shape, _head_size(inputs)
     step_queries = STEP_VALUES // head_size
     steps = batches * heads * ceil(queries / step_queries)
-    key_mask = inputs.mask
-    if key_mask is not None:
-        key_mask = key_mask[:, :1, 0].expand(batches, inputs.k.shape[1], keys)
-    WGMMA.specialized(c_type(out.dtype), head_size)(
-        tuple(map(with_aligned_rows, (inputs.q, inputs.k, inputs.v, out, d_out))),
-        (*results[1:], key_mask, levels),
-        tuple(new_output([steps, size], levels) for size in (2 * step_queries, STEP_VALUES)),
-        (inputs.scale, inputs.diagonal),
-    )
+    settings = inputs.scale, inputs.diagonal, [steps * 2 * step_queries, steps * STEP_VALUES]
+    launcher = WGMMA.specialized(c_type(inputs.q.dtype), head_size)
+    native = launcher.operator("attention_backward", inputs.q.device)
+
+    def launch(*tensors: Any) -> None:
+        *before, mask, out, levels = tensors
+        if mask is not None:
+            rows = mask[(None,) * (4 - mask.dim())][:, :1, :1]
+            mask = rows.expand(-1, 1, 1, keys).contiguous()
+        native(*before, mask, out, levels, *settings)
+
+    return launch
 
 
 def recompute(

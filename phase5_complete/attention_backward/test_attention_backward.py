@@ -55,7 +55,7 @@ def backward_alone(rung, q, k, v, mask=None, is_causal=False, enable_gqa=False):
             results = Results(None, *(new_output(x.shape, x) for x in (q, k, v)))
             if rung == "wgmma":
                 levels = levels_of(q, k, mask, is_causal, inputs.scale)
-                rungs.run_on_hopper(inputs, out, levels, d_out, results)
+                rungs.on_hopper(inputs)(*results[1:], d_out, q, k, v, mask, out, levels)
             else:
                 rungs.recompute(inputs, d_out, results, None, 0.0, rung)
             return *results[1:], None, None
@@ -118,7 +118,8 @@ class Contract(GradientContract):
             inputs = AttentionInputs.of(q, k, v, None, False, None)
             results = Results(None, *(new_output(x.shape, x) for x in (q, k, v)))
             if self.rung == "wgmma":
-                rungs.run_on_hopper(inputs, v, new_output(q.shape[:3], q, FP32), d_out, results)
+                levels = new_output(q.shape[:3], q, FP32)
+                rungs.on_hopper(inputs)(*results[1:], d_out, q, k, v, None, v, levels)
             else:
                 rungs.recompute(inputs, d_out, results, None, 0.0, self.rung)
             return results[1]

@@ -2,6 +2,7 @@
 //
 // A block owns a row. It finds the log-sum-exp in one pass, with an online softmax, and then reads
 // the row again from L2, last part first, to write the gradient. That may overwrite the logits.
+// A call for the gradient alone is given what the first pass found, and makes only the second.
 // A row may start anywhere: its first and last few values go singly, and the rest in packs.
 //
 // Each logit is read from memory once and its gradient written once, for two exponentials.
@@ -19,13 +20,14 @@ struct Losses {
   const T* logits;             // [rows, pitch], of which `classes` columns count
   const int64_t* targets;      // [rows]
   float* losses;               // [rows], 0 where the target is ignored; or null
+  float* totals;               // [rows, 2], for the kernel's own use
   T* d_logits;                 // [rows, pitch], zeros past `classes`; or null
   View<const float> d_losses;  // [rows], perhaps expanded; needed for d_logits
   int64_t rows;
   int classes, pitch;
   int64_t ignore_index;
-  using Fields =
-      Types<const T*, const int64_t*, float*, T*, View<const float>, int64_t, int, int, int64_t>;
+  using Fields = Types<const T*, const int64_t*, float*, float*, T*, View<const float>, int64_t,
+                       int, int, int64_t>;
 };
 
 // Calls visit(column, pack) for this thread's share of a row's first `length` values.
@@ -68,39 +70,46 @@ __global__ void __launch_bounds__(kMostThreads, sizeof(T) == 2 ? 2 : 1)
   // BEGIN SOLUTION cross_entropy: Row blockIdx.x. An ignored target gives zeros, and one that is no
   //   class gives NaN. Logits may be -inf or huge, there may be up to 2^20 classes, and over 2^31
   //   logits in all. Rows lie `pitch` apart. A call may want the losses, the gradient or both, and
-  //   d_logits may be the logits: read the target's before any thread overwrites it.
+  //   d_logits may be the logits: read the target's before any thread overwrites it. `totals` is
+  //   for what a call for the losses wants to tell a later one for the gradient.
   __shared__ float peaks[kMostThreads / kWarpSize], sums[kMostThreads / kWarpSize];
   const int64_t row = blockIdx.x, target = l.targets[row];
   const T* logits = l.logits + row * l.pitch;
   const bool ignored = target == l.ignore_index, known = 0 <= target && target < l.classes;
-  const float chosen = known ? to_float(logits[target]) : NAN;
 
-  // First pass: each thread keeps its largest logit, and the sum of exp(logit - that).
   // The lowest float stands for "none yet": with -inf, a row's first -inf would give NaN.
   constexpr float kLowest = -3.402823466e38f;
   float peak = kLowest, sum = 0.0f;
-  const auto raise_to = [&](float higher) {
-    sum *= fast_exp2((peak - higher) * kLog2E);
-    peak = higher;
-  };
-  for_each_pack<false>(logits, ignored ? 0 : l.classes, [&](int, auto pack) {
-    const auto values = widen(pack);
-    float highest = peak;
-    for (int i = 0; i < size_of(pack); ++i) highest = fmaxf(highest, values[i]);
-    raise_to(highest);
-    for (int i = 0; i < size_of(pack); ++i) sum += fast_exp2((values[i] - peak) * kLog2E);
-  });
+  if (l.losses) {
+    // First pass: each thread keeps its largest logit, and the sum of exp(logit - that).
+    const float chosen = known ? to_float(logits[target]) : NAN;
+    const auto raise_to = [&](float higher) {
+      sum *= fast_exp2((peak - higher) * kLog2E);
+      peak = higher;
+    };
+    for_each_pack<false>(logits, ignored ? 0 : l.classes, [&](int, auto pack) {
+      const auto values = widen(pack);
+      float highest = peak;
+      for (int i = 0; i < size_of(pack); ++i) highest = fmaxf(highest, values[i]);
+      raise_to(highest);
+      for (int i = 0; i < size_of(pack); ++i) sum += fast_exp2((values[i] - peak) * kLog2E);
+    });
 
-  // Merge those within each warp. Then every warp merges the warps', so that all know the row's.
-  const int lane = threadIdx.x % kWarpSize, warps = blockDim.x / kWarpSize;
-  const auto merge_lanes = [&] { raise_to(warp_max(peak)), sum = warp_sum(sum); };
-  merge_lanes();
-  if (lane == 0) peaks[threadIdx.x / kWarpSize] = peak, sums[threadIdx.x / kWarpSize] = sum;
-  __syncthreads();  // every warp has read its logits, and left its part
-  peak = lane < warps ? peaks[lane] : kLowest, sum = lane < warps ? sums[lane] : 0.0f;
-  merge_lanes();
-
-  if (l.losses && threadIdx.x == 0) l.losses[row] = ignored ? 0.0f : peak - chosen + logf(sum);
+    // Merge those within each warp. Then every warp merges the warps', so that all know the row's.
+    const int lane = threadIdx.x % kWarpSize, warps = blockDim.x / kWarpSize;
+    const auto merge_lanes = [&] { raise_to(warp_max(peak)), sum = warp_sum(sum); };
+    merge_lanes();
+    if (lane == 0) peaks[threadIdx.x / kWarpSize] = peak, sums[threadIdx.x / kWarpSize] = sum;
+    __syncthreads();  // every warp has read its logits, and left its part
+    peak = lane < warps ? peaks[lane] : kLowest, sum = lane < warps ? sums[lane] : 0.0f;
+    merge_lanes();
+    if (threadIdx.x == 0) {
+      l.losses[row] = ignored ? 0.0f : peak - chosen + logf(sum);
+      l.totals[2 * row] = peak, l.totals[2 * row + 1] = sum;
+    }
+  } else {
+    peak = l.totals[2 * row], sum = l.totals[2 * row + 1];
+  }
   if (!l.d_logits) return;
 
   // Second pass: the softmax, less 1 at the target, times the loss's own gradient.

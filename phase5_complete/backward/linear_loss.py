@@ -16,7 +16,7 @@ from phase5_complete.gemm.layout import as_matrix, padded
 from phase5_complete.gemm.operators import linear, require_features, require_linear_layer
 from utils.operators import Gradient, Plan, autocast, planned_operator
 from utils.operators.gradients import needs_gradient
-from utils.operators.tensors import FLOATS, dense, new_output, require_tensors
+from utils.operators.tensors import FLOATS, dense, require_tensors
 
 CLASS_MULTIPLE = 64  # so that every row of logits starts a line
 FEW_CHUNKS, FEWEST_ROWS, MOST_CHUNK_BYTES = 4, 256, 2**29
@@ -89,7 +89,7 @@ def _backward(ctx: Any, d_losses: torch.Tensor | None, *_: None) -> tuple[torch.
         return _losses(x, weight, target, d_losses, ctx.ignore_index)[1:]
     # All rows have the same factor. If every target is ignored it is infinite, and meets zeros.
     factor = d_losses.flatten()[:1].sum().nan_to_num(torch.nan, 0.0, 0.0)
-    return tuple(gradient * factor for gradient in ctx.saved_tensors)
+    return tuple(gradient * factor.to(gradient.dtype) for gradient in ctx.saved_tensors)
 
 
 @planned_operator(
@@ -116,7 +116,7 @@ def _losses(
     def plan(x: Any, weight: Any, target: Any, d_losses: Any, _: int) -> Results:
         matrix, table = dense(as_matrix(x)), padded(weight, pitch, width)
         targets = losses.flat_targets(target, classes, ignore_index)
-        each = new_output([count], x, torch.float32)
+        each, totals = losses.new_losses(x, [count])
         factors = None if d_losses is None else d_losses.expand(target.shape).reshape(-1)
         parts, d_table = [], None
         for first in range(0, count, rows):
@@ -124,10 +124,13 @@ def _losses(
             logits = linear(matrix[chunk], table)
             gradient = (None, None) if factors is None else (logits, factors[chunk])
             sizes = len(logits), classes, pitch, ignore_index
-            losses.CROSS_ENTROPY(logits, targets[chunk], each[chunk], *gradient, *sizes)
+            losses.CROSS_ENTROPY(
+                logits, targets[chunk], each[chunk], totals[chunk], *gradient, *sizes
+            )
             if factors is not None:
                 parts.append(times(logits, table, None, 0))
                 d_table = _accumulated(d_table, logits, matrix[chunk], count > FEW_CHUNKS * rows)
+            del logits, gradient  # or they would still be there when the next chunk's are made
         if d_table is None:
             nothing = _fake(x, weight, target, d_losses, ignore_index)
             return each.view(target.shape), nothing[1], nothing[2].zero_()

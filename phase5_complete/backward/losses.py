@@ -1,5 +1,6 @@
 """`cross_entropy`: the kernel gives each row's loss, and PyTorch averages those few numbers."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from utils.operators.tensors import FLOATS, dense, new_output, require_shape, re
 CROSS_ENTROPY = Launcher(Path(__file__).with_name("cross_entropy.cu"))
 REDUCTIONS = ("mean", "sum", "none")
 
+Losses = tuple[torch.Tensor, torch.Tensor]  # each row's loss, and its totals for the backward pass
+
 
 def cross_entropy(
     logits: torch.Tensor, target: torch.Tensor, *, ignore_index: int = -100, reduction: str = "mean"
@@ -23,7 +26,7 @@ def cross_entropy(
     gives NaN: raising an error instead would make the host wait for the card in every call.
     """
     require_reduction(reduction)
-    losses = _losses(logits, target, ignore_index)
+    losses, _ = _losses(logits, target, ignore_index)
     return in_result_dtype(reduced(losses, target, ignore_index, reduction), logits)
 
 
@@ -76,47 +79,65 @@ def _check(logits: torch.Tensor, target: torch.Tensor, ignore_index: int) -> Non
 
 
 def _launch(
-    logits: Any, target: Any, ignore_index: int, losses: Any, d_logits: Any, d_losses: Any
+    logits: Any, target: Any, ignore_index: int, results: tuple[Any, ...], d_losses: Any
 ) -> None:
+    """The results are the losses, the totals and the gradient."""
     if rows := target.numel():
         classes = logits.shape[-1]
         inputs = dense(logits).view(-1), flat_targets(target, classes, ignore_index)
-        results = (x if x is None else x.view(-1) for x in (losses, d_logits))
-        CROSS_ENTROPY(*inputs, *results, d_losses, rows, classes, classes, ignore_index)
+        flat = (x if x is None else x.view(-1) for x in results)
+        CROSS_ENTROPY(*inputs, *flat, d_losses, rows, classes, classes, ignore_index)
 
 
 @planned_operator("phase5_complete::cross_entropy_backward")
 def _d_logits(
-    logits: torch.Tensor, target: torch.Tensor, d_losses: torch.Tensor, ignore_index: int
+    logits: torch.Tensor,
+    target: torch.Tensor,
+    totals: torch.Tensor,
+    d_losses: torch.Tensor,
+    ignore_index: int,
 ) -> Plan[torch.Tensor]:
-    def plan(logits: Any, target: Any, d_losses: Any, _: int) -> torch.Tensor:
+    def plan(logits: Any, target: Any, totals: Any, d_losses: Any, _: int) -> torch.Tensor:
         d_logits = new_output(logits.shape, logits)
-        _launch(logits, target, ignore_index, None, d_logits, d_losses.reshape(-1))
+        _launch(logits, target, ignore_index, (None, totals, d_logits), d_losses.reshape(-1))
         return d_logits
 
     return plan
 
 
-def _keep(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
+def _keep(ctx: Any, inputs: tuple[Any, ...], output: Losses) -> None:
     logits, target, ctx.ignore_index = inputs
-    ctx.save_for_backward(logits, target)
+    ctx.mark_non_differentiable(output[1])
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(logits, target, output[1])
 
 
-def _backward(ctx: Any, d_losses: torch.Tensor) -> tuple[torch.Tensor]:
-    logits, target = ctx.saved_tensors
-    return (_d_logits(logits, target, d_losses, ctx.ignore_index),)
+def _backward(ctx: Any, d_losses: torch.Tensor | None, _: None) -> tuple[torch.Tensor, ...]:
+    if d_losses is None:
+        return ()
+    logits, target, totals = ctx.saved_tensors
+    return (_d_logits(logits, target, totals, d_losses, ctx.ignore_index),)
+
+
+def new_losses(logits: torch.Tensor, rows: Sequence[int]) -> Losses:
+    return new_output(rows, logits, torch.float32), new_output((*rows, 2), logits, torch.float32)
+
+
+def _fake(logits: torch.Tensor, target: torch.Tensor, _: int) -> Losses:
+    losses = logits.new_empty(target.shape, dtype=torch.float32)
+    return losses, losses.new_empty((*target.shape, 2))
 
 
 @planned_operator(
     "phase5_complete::cross_entropy",
-    lambda logits, target, _: logits.new_empty(target.shape, dtype=torch.float32),
+    _fake,
     check=_check,
     gradient=Gradient.first_order(_backward, _keep),
 )
-def _losses(logits: torch.Tensor, target: torch.Tensor, ignore_index: int) -> Plan[torch.Tensor]:
-    def plan(logits: Any, target: Any, _: int) -> torch.Tensor:
-        losses = new_output(target.shape, logits, torch.float32)
-        _launch(logits, target, ignore_index, losses, None, None)
-        return losses
+def _losses(logits: torch.Tensor, target: torch.Tensor, ignore_index: int) -> Plan[Losses]:
+    def plan(logits: Any, target: Any, _: int) -> Losses:
+        results = new_losses(logits, target.shape)
+        _launch(logits, target, ignore_index, (*results, None), None)
+        return results
 
     return plan

@@ -8,7 +8,8 @@
 //
 // RMSNorm has no mean(x), and so no mean(g). The mean and the scale are computed anew from x.
 // A team of warps owns a row at a time, and a thread the same few columns of each. So the two sums
-// over the rows stay in its registers, and leave once for each block.
+// over the rows stay in its registers, and leave once for each block. A mean costs each thread the
+// same however many values it has, so teams are small: up to 1,024 halves, a team is one warp.
 //
 // Three values cross memory for each of x's, and one more each for a residual and a skip.
 #include <ladder/reduce.cuh>
@@ -19,21 +20,21 @@
 using namespace ladder;
 
 #ifndef LADDER_VARIANT
-#define LADDER_VARIANT half, 1, 192, false, false, true
+#define LADDER_VARIANT half, 3, 1, 4, false, false, true
 #endif
 
 // A thread has kPackCount packs of a row. The flags say which of the optional inputs there are.
-template <typename Element, int kPackCount, int kThreadCount, bool kResidual, bool kActivation,
-          bool kSkip>
+template <typename Element, int kPackCount, int kWarpsOfATeam, int kTeamCount, bool kResidual,
+          bool kActivation, bool kSkip>
 struct Variant {
   using T = Element;
-  static constexpr int kPacks = kPackCount, kThreads = kThreadCount;
+  static constexpr int kPacks = kPackCount, kTeamWarps = kWarpsOfATeam, kTeams = kTeamCount;
   static constexpr bool kHasResidual = kResidual, kHasActivation = kActivation, kHasSkip = kSkip;
 };
 using V = Variant<LADDER_VARIANT>;
 using T = V::T;
-constexpr int N = kPackSize<T>, kPacks = V::kPacks, kWarps = V::kThreads / kWarpSize;
-constexpr int kRows = kPacks == 1 ? 2 : 1;  // that a team takes at once
+constexpr int N = kPackSize<T>, kPacks = V::kPacks;
+constexpr int kTeams = V::kTeams, kTeamSize = V::kTeamWarps * kWarpSize;
 
 // y = activation(normalise(x + residual) * weight + bias), for each row.
 struct Gradients {
@@ -51,147 +52,148 @@ struct Gradients {
                        int64_t, int, int, float, bool, Activation>;
 };
 
-// A thread's part of kRows rows, as it lies in memory. Past the last row or column it is zeros.
-struct Inputs {
-  Pack<T> dy[kRows][kPacks], x[kRows][kPacks], residual[kRows][kPacks], d_skip[kRows][kPacks];
+// A pack that waits in registers. As a Pack<T>, the compiler would shuffle its halves about.
+struct Held {
+  uint4 bits;
 
-  __device__ __forceinline__ void load(const Gradients& g, int64_t first_row) {
+  __device__ static Held from(const T* pack) { return {*reinterpret_cast<const uint4*>(pack)}; }
+  __device__ float operator[](int i) const { return widen(bit_cast<Pack<T>>(bits))[i]; }
+};
+
+// A thread's part of a row. Past the last row or column it is zeros.
+struct Inputs {
+  Held dy[kPacks], x[kPacks], residual[kPacks], d_skip[kPacks];
+
+  __device__ __forceinline__ void load(const Gradients& g, int64_t row) {
 #pragma unroll
-    for (int i = 0; i < kRows * kPacks; ++i) {
-      const int r = i / kPacks, p = i % kPacks;
-      const bool inside = first_row + r < g.count && column_of(p) < g.pitch;
-      const int64_t at = (first_row + r) * g.pitch + column_of(p);
+    for (int p = 0; p < kPacks; ++p) {
+      const bool inside = row < g.count && column_of(p) < g.pitch;
       const auto from = [&](const T* matrix) {
-        return inside ? load_pack(matrix + at) : Pack<T>{};
+        return inside ? Held::from(matrix + row * g.pitch + column_of(p)) : Held{};
       };
-      dy[r][p] = from(g.dy), x[r][p] = from(g.x);
-      if (V::kHasResidual) residual[r][p] = from(g.residual);
-      if (V::kHasSkip) d_skip[r][p] = from(g.d_skip);
+      dy[p] = from(g.dy), x[p] = from(g.x);
+      if (V::kHasResidual) residual[p] = from(g.residual);
+      if (V::kHasSkip) d_skip[p] = from(g.d_skip);
     }
   }
 
-  __device__ static int column_of(int p) { return (p * blockDim.x + threadIdx.x) * N; }
+  __device__ static int column_of(int p) { return (p * kTeamSize + threadIdx.x) * N; }
 };
 
 // Replaces each value by its mean along the row. Every thread of the block calls it. `kTurn` must
 // differ from the last call's, so that one barrier is enough.
 template <int kTurn, int kCount>
 __device__ __forceinline__ void to_row_means(float (&values)[kCount], int width) {
-  __shared__ float of_warps[kCount][kWarps];
-  const int warps = blockDim.x / kWarpSize, first = threadIdx.y * warps;
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    values[i] = warp_sum(values[i]);
-    if (threadIdx.x % kWarpSize == 0) of_warps[i][first + threadIdx.x / kWarpSize] = values[i];
+  for (float& value : values) value = warp_sum(value);
+  if constexpr (V::kTeamWarps > 1) {
+    __shared__ __align__(16) float of_warps[kTeams][kCount][V::kTeamWarps];
+    auto& own = of_warps[threadIdx.y];
+    for (int i = 0; i < kCount; ++i) {
+      if (threadIdx.x % kWarpSize == 0) own[i][threadIdx.x / kWarpSize] = values[i];
+    }
+    __syncthreads();  // every warp of the team has left its sums
+    for (int i = 0; i < kCount; ++i) {
+      values[i] = 0.0f;
+      for (const float sum : own[i]) values[i] += sum;
+    }
   }
-  __syncthreads();  // every warp of the team has left its sums
   const float share = 1.0f / width;
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    float total = 0.0f;
-#pragma unroll
-    for (int w = 0; w < kWarps; ++w) total += w < warps ? of_warps[i][first + w] : 0.0f;
-    values[i] = total * share;
-  }
+  for (float& value : values) value *= share;
 }
 
 // blockDim.x is a team, and blockDim.y counts the teams.
-__global__ void __launch_bounds__(V::kThreads) norm_backward_kernel(const Gradients g) {
+__global__ void __launch_bounds__(kTeams* kTeamSize) norm_backward_kernel(const Gradients g) {
   Pack<float, N> sums[2][kPacks] = {};  // d_weight, d_bias
   allow_next_kernel();
   wait_for_previous_kernel();
-  // BEGIN SOLUTION norm_backward: Loop over the rows, kRows for each team at a time, and with the
-  //   next ones' Inputs on their way. Store dx, and add to `sums`. Columns past the width must stay
+  // BEGIN SOLUTION norm_backward: Loop over the rows, one for each team at a time, and with the
+  //   next one's Inputs on their way. Store dx, and add to `sums`. Columns past the width must stay
   //   out of the variance. All teams must go round equally often, and x may pass 2^31 values.
-  Pack<T> weight[kPacks] = {}, bias[kPacks] = {};
+  Held weight[kPacks] = {}, bias[kPacks] = {};
 #pragma unroll
   for (int p = 0; p < kPacks; ++p) {
     if (Inputs::column_of(p) >= g.pitch) continue;
-    weight[p] = load_pack(g.weight + Inputs::column_of(p));
-    if (V::kHasActivation) bias[p] = load_pack(g.bias + Inputs::column_of(p));
+    weight[p] = Held::from(g.weight + Inputs::column_of(p));
+    if (V::kHasActivation) bias[p] = Held::from(g.bias + Inputs::column_of(p));
   }
   const auto for_each = [](auto visit) {
 #pragma unroll
-    for (int i = 0; i < kRows * kPacks * N; ++i) visit(i / N / kPacks, i / N % kPacks, i % N);
+    for (int i = 0; i < kPacks * N; ++i) visit(i / N, i % N);
   };
 
-  const int64_t block_rows = blockDim.y * kRows, stride = gridDim.x * block_rows;
+  const int stride = gridDim.x * kTeams;
   Inputs next;
-  next.load(g, blockIdx.x * block_rows + threadIdx.y * kRows);
-  for (int64_t first = blockIdx.x * block_rows; first < g.count; first += stride) {
-    const int64_t first_row = first + threadIdx.y * kRows;
+  next.load(g, blockIdx.x * kTeams + threadIdx.y);
+  for (int64_t first = blockIdx.x * kTeams; first < g.count; first += stride) {
+    const int64_t row = first + threadIdx.y;
     const Inputs in = next;
-    next.load(g, first_row + stride);
+    next.load(g, row + stride);
 
-    // Centre the rows.
-    float x[kRows][kPacks][N], dy[kRows][kPacks][N], means[kRows] = {};
-    for_each([&](int r, int p, int i) {
-      x[r][p][i] = to_float(in.x[r][p][i]) + (V::kHasResidual ? to_float(in.residual[r][p][i]) : 0);
-      dy[r][p][i] = to_float(in.dy[r][p][i]);
-      means[r] += x[r][p][i];
+    // Centre the row.
+    float x[kPacks][N], dy[kPacks][N], mean[1] = {};
+    for_each([&](int p, int i) {
+      x[p][i] = in.x[p][i];
+      if (V::kHasResidual) x[p][i] += in.residual[p][i];
+      dy[p][i] = in.dy[p][i];
+      mean[0] += x[p][i];
     });
-    to_row_means<0>(means, g.width);
-    if (g.centres) {
-      for_each([&](int r, int p, int i) {
-        x[r][p][i] -= Inputs::column_of(p) + i < g.width ? means[r] : 0;
-      });
-    }
+    to_row_means<0>(mean, g.width);
+    const int centred_columns = g.centres ? g.width : 0;
+    for_each([&](int p, int i) {
+      if (i < centred_columns - Inputs::column_of(p)) x[p][i] -= mean[0];
+    });
 
     // Take the means of x^2, g and g x. An activation's slope needs the first before the others.
-    float moments[3 * kRows] = {};
     if constexpr (V::kHasActivation) {
-      float squares[kRows] = {};
-      for_each([&](int r, int p, int i) { squares[r] += x[r][p][i] * x[r][p][i]; });
-      to_row_means<1>(squares, g.width);
-      for_each([&](int r, int p, int i) {
-        const float normalised = x[r][p][i] * rsqrtf(squares[r] + g.eps);
-        dy[r][p][i] *=
-            slope<T>(normalised * to_float(weight[p][i]) + to_float(bias[p][i]), g.activation);
+      float variance[1] = {};
+      for_each([&](int p, int i) { variance[0] += x[p][i] * x[p][i]; });
+      to_row_means<1>(variance, g.width);
+      for_each([&](int p, int i) {
+        const float normalised = x[p][i] * rsqrtf(variance[0] + g.eps);
+        dy[p][i] *= slope<T>(normalised * weight[p][i] + bias[p][i], g.activation);
       });
     }
-    for_each([&](int r, int p, int i) {
-      const float centred = x[r][p][i], gradient = dy[r][p][i] * to_float(weight[p][i]);
-      moments[3 * r] += centred * centred;
-      moments[3 * r + 1] += gradient;
-      moments[3 * r + 2] += gradient * centred;
+    float moments[3] = {};
+    for_each([&](int p, int i) {
+      const float gradient = dy[p][i] * weight[p][i];
+      moments[0] += x[p][i] * x[p][i];
+      moments[1] += gradient;
+      moments[2] += gradient * x[p][i];
     });
     to_row_means<2>(moments, g.width);
 
     // Store dx. `shift` is mean(g), and `tilt` is mean(g * n).
+    const float scale = rsqrtf(moments[0] + g.eps);
+    const float shift = g.centres ? moments[1] : 0.0f, tilt = moments[2] * scale;
 #pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      const float scale = rsqrtf(moments[3 * r] + g.eps);
-      const float shift = g.centres ? moments[3 * r + 1] : 0.0f, tilt = moments[3 * r + 2] * scale;
+    for (int p = 0; p < kPacks; ++p) {
+      if (row >= g.count || Inputs::column_of(p) >= g.pitch) continue;
+      Pack<float, N> dx;
 #pragma unroll
-      for (int p = 0; p < kPacks; ++p) {
-        if (first_row + r >= g.count || Inputs::column_of(p) >= g.pitch) continue;
-        Pack<float, N> dx;
-#pragma unroll
-        for (int i = 0; i < N; ++i) {
-          const float normalised = x[r][p][i] * scale;
-          dx[i] = scale * (dy[r][p][i] * to_float(weight[p][i]) - shift - normalised * tilt);
-          if (V::kHasSkip) dx[i] += to_float(in.d_skip[r][p][i]);
-          sums[0][p][i] += dy[r][p][i] * normalised;
-          sums[1][p][i] += dy[r][p][i];
-        }
-        store_pack(g.dx + (first_row + r) * g.pitch + Inputs::column_of(p), narrow<T>(dx));
+      for (int i = 0; i < N; ++i) {
+        const float normalised = x[p][i] * scale;
+        dx[i] = scale * (dy[p][i] * weight[p][i] - shift - normalised * tilt);
+        if (V::kHasSkip) dx[i] += in.d_skip[p][i];
+        sums[0][p][i] += dy[p][i] * normalised;
+        sums[1][p][i] += dy[p][i];
       }
+      store_pack(g.dx + row * g.pitch + Inputs::column_of(p), narrow<T>(dx));
     }
   }
   // END SOLUTION
 
   // The first team collects the others' sums.
-  __shared__ float passed[N][V::kThreads];
+  __shared__ float passed[N][kTeams][kTeamSize];
 #pragma unroll
   for (int s = 0; s < 2 * kPacks; ++s) {
     Pack<float, N>& own = sums[s / kPacks][s % kPacks];
     __syncthreads();  // the last ones have been collected
-    for (int i = 0; i < N; ++i) passed[i][threadIdx.y * blockDim.x + threadIdx.x] = own[i];
+    for (int i = 0; i < N; ++i) passed[i][threadIdx.y][threadIdx.x] = own[i];
     __syncthreads();  // every team has passed its own
     const int column = Inputs::column_of(s % kPacks);
     if (threadIdx.y > 0 || column >= g.pitch) continue;
-    for (int team = 1; team < blockDim.y; ++team) {
-      for (int i = 0; i < N; ++i) own[i] += passed[i][team * blockDim.x + threadIdx.x];
+    for (int team = 1; team < kTeams; ++team) {
+      for (int i = 0; i < N; ++i) own[i] += passed[i][team][threadIdx.x];
     }
     float* to = g.partials + (int64_t(blockIdx.x) * 2 + s / kPacks) * g.pitch + column;
     for (int i = 0; i < N; i += 4)
@@ -200,14 +202,13 @@ __global__ void __launch_bounds__(V::kThreads) norm_backward_kernel(const Gradie
 }
 
 // `d_affine` is [2, pitch]. `partials` has room for `most_blocks`.
-void norm_backward(Gradients g, T* d_affine, int team, int most_blocks, cudaStream_t stream) {
-  const dim3 block(team, V::kThreads / team);
+void norm_backward(Gradients g, T* d_affine, int most_blocks, cudaStream_t stream) {
   int resident;
-  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, norm_backward_kernel, V::kThreads,
-                                                      0));
-  const int64_t wanted = ceil_div(g.count, block.y * kRows);
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, norm_backward_kernel,
+                                                      kTeams * kTeamSize, 0));
+  const int64_t wanted = ceil_div(g.count, kTeams);
   const int blocks = min(wanted, int64_t(min(most_blocks, resident * multiprocessor_count())));
-  launch_overlapped(norm_backward_kernel, blocks, block, 0, stream, g);
+  launch_overlapped(norm_backward_kernel, blocks, dim3(kTeamSize, kTeams), 0, stream, g);
   sum_bands(g.partials, d_affine, blocks, 2 * g.pitch, 1, stream);
 }
 

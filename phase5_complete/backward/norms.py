@@ -5,19 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
-from phase5_complete.gemm.layout import as_matrix, padded, padded_if_given
 from phase5_complete.llama import rms_norm
 from phase5_complete.norms import layer_norm
-from utils.build.launcher import Launcher
+from utils.build.launcher import Extension
 from utils.build.variants import c_type
 from utils.cards import card_of
 from utils.operators import Gradient, Plan, planned_operator
 from utils.operators.gradients import needs_gradient, refuse_a_second_derivative
-from utils.operators.tensors import VECTOR_BYTES, new_output
+from utils.operators.tensors import VECTOR_BYTES
 
-NORM_BACKWARD = Launcher(Path(__file__).with_name("norm_backward.cu"))
-WARP, USUAL_THREADS, MOST_THREADS, WIDEST = 32, 256, 512, 2**17
+NORM_BACKWARD = Extension(Path(__file__).with_name("binding.cpp")).launcher("norm_backward.cu")
+WARP, USUAL_WARPS, MOST_WARPS, WIDEST = 32, 4, 16, 2**17
+USUAL_PACKS = 4  # of a row, for each thread: as many as its registers hold
 MOST_RESIDENT = 8  # blocks on a multiprocessor
 
 Pair = tuple[torch.Tensor, torch.Tensor]
@@ -46,30 +47,25 @@ def norm_backward(
         return lambda dy, *_: (dy.new_empty(dy.shape), dy.new_zeros((2, width)))
     if width > WIDEST:
         raise ValueError(f"A norm's backward pass takes widths up to {WIDEST}, not {width}.")
-    packs = ceil(width / pack)
-    each = 1 << (ceil(packs / MOST_THREADS) - 1).bit_length()  # a thread's packs: a power of two
-    team, pitch = ceil(packs / each / WARP) * WARP, packs * pack  # a team's threads share a row
-    threads = max(USUAL_THREADS // team, 1) * team
+    packs, padding = ceil(width / pack), -width % pack
+    team_warps = min(ceil(packs / (USUAL_PACKS * WARP)), MOST_WARPS)
+    sizes = ceil(packs / (team_warps * WARP)), team_warps, max(USUAL_WARPS // team_warps, 1)
     flags = map(int, (residual is not None, activation > 0, d_skip is not None))
-    launcher = NORM_BACKWARD.specialized(c_type(x.dtype), each, threads, *flags)
+    launcher = NORM_BACKWARD.specialized(c_type(x.dtype), *sizes, *flags)
+    native = launcher.operator("norm_backward", x.device)
     most_blocks = min(MOST_RESIDENT * card_of(x.device).multiprocessors, count)
+    settings = float(eps), centres, activation, width, most_blocks
 
     def plan(
         dy: Any, x: Any, residual: Any, weight: Any, bias: Any, d_skip: Any, *_: object
     ) -> Pair:
-        def rows(tensor: torch.Tensor | None) -> torch.Tensor | None:
-            return None if tensor is None else padded(as_matrix(tensor), count, pitch)
-
-        weight = padded_if_given(x.new_ones(width) if weight is None else weight, pitch)
-        bias = padded_if_given(x.new_zeros(width) if activation and bias is None else bias, pitch)
-        dx, d_affine = new_output((*x.shape[:-1], pitch), x), new_output((2, pitch), x)
-        partials = new_output((most_blocks, 2, pitch), x, torch.float32)
-        inputs = rows(dy), rows(x), rows(residual), weight, bias, rows(d_skip)
-        settings = count, width, pitch, float(eps), centres, activation
-        launcher((*inputs, as_matrix(dx), partials, *settings), d_affine, team, most_blocks)
-        if pitch == width:
-            return dx, d_affine
-        return dx[..., :width].clone(), d_affine[:, :width].clone()
+        weight = x.new_ones(width) if weight is None else weight
+        bias = x.new_zeros(width) if activation and bias is None else bias
+        inputs = dy, x, residual, weight, bias, d_skip
+        if not padding:
+            return native(*inputs, *settings)
+        padded = (each if each is None else F.pad(each, (0, padding)) for each in inputs)
+        return tuple(result[..., :width].clone() for result in native(*padded, *settings))
 
     return plan
 

@@ -44,7 +44,8 @@ def test_padded_rows_in_place(device):
     target, d_losses = targets([rows], classes, device), torch.randn(rows, device=device)
     target[-1] = classes
     gradient, losses = logits.clone(), torch.full_like(d_losses, math.inf)
-    CROSS_ENTROPY(gradient, target, losses, gradient, d_losses, rows, classes, pitch, -100)
+    totals = torch.empty(rows, 2, device=device)
+    CROSS_ENTROPY(gradient, target, losses, totals, gradient, d_losses, rows, classes, pitch, -100)
 
     def exact_losses(logits):
         wide = logits.to(torch.promote_types(logits.dtype, FP32))
@@ -79,7 +80,7 @@ def test_full_size():
         torch.zeros(43_001, dtype=torch.int64),
     )
     check_full_size(
-        lambda *inputs: linear_loss.losses._losses(*inputs, -100), logits, target, reads=[logits]
+        lambda *inputs: linear_loss.losses._losses(*inputs, -100)[0], logits, target, reads=[logits]
     )
 
 

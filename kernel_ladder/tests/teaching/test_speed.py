@@ -71,7 +71,11 @@ CHEATS = [
 def test_only_honest_work_earns_speed_points(cheat, tmp_path, monkeypatch, seed):
     (tmp_path / "cheat.cu").write_text(SOURCE)
     launcher, how = Launcher(tmp_path / "cheat.cu"), CHEATS.index(cheat)
-    monkeypatch.setattr(addition, "VECTOR_ADD", lambda *arguments: launcher(*arguments, how))
+
+    def add(a, b, total):
+        launcher(a, b, total, len(a), how)
+
+    monkeypatch.setattr(addition.VECTOR_ADD, "operator", lambda *_: add)
     item = ADDITION.item(findings_of(ADDITION, seed))
     if cheat == "none":
         assert item.earned > 0

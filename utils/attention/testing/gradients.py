@@ -13,7 +13,7 @@ from utils.checking.gradients import check_gradients
 SHAPES = {
     "ragged": (2, 2, 2, 70, 133, 40, 40, False),
     "causal groups": (1, 4, 2, 150, 150, 64, 64, True),
-    "unseen keys": (1, 1, 1, 5, 290, 24, 56, True),
+    "unseen keys": (1, 2, 2, 37, 290, 24, 56, True),
     "wide": (1, 2, 1, 140, 131, 128, 104, True),
 }
 
@@ -45,7 +45,10 @@ class GradientContract:
 
     def check_shape(self, name: str, device: torch.device) -> None:
         *sizes, is_causal = SHAPES[name]
-        self.check(*self.draw(device, *sizes), is_causal=is_causal)
+        q, k, v = self.draw(device, *sizes)
+        # A causal call's first queries have few keys. If one of those takes nearly all the weight,
+        # a right kernel that finds delta from the rounded result can pass the bound by chance.
+        self.check(q / 4 if is_causal else q, k, v, is_causal=is_causal)
 
     def check_padding(self, device: torch.device) -> None:
         """One sequence has holes, and one no key at all."""

@@ -70,8 +70,8 @@ int main() {
   CHECK(occupancy(through_shared<5120>, 32, 10 << 10) == room / ((30 << 10) + reserved));
   CHECK(occupancy(plain, 32, 49 << 10) == 0);
   size_t available;
-  cudaOccupancyAvailableDynamicSMemPerBlock(&available, plain, 4, 32);
-  CHECK(available + reserved >= room / 4 && available <= room / 4);
+  cudaOccupancyAvailableDynamicSMemPerBlock(&available, plain, 8, 32);  // under 48 KiB each
+  CHECK(available + reserved >= room / 8 && available <= room / 8);
   int grid, block;
   cudaOccupancyMaxPotentialBlockSize(&grid, &block, through_shared<256>);
   CHECK(block == 256 &&
