@@ -13,7 +13,7 @@ from final.generation.fused import FusedForward
 from final.generation.graph import as_graph
 from final.generation.quantization import QuantizedLinear
 from final.generation.sampling import Sampling
-from final.generation.schedule import Tuning
+from final.generation.schedule import Tuning, gains_by_fusing
 from final.generation.sequences import Prompts, Sequences
 from final.generation.steps import choose_step, includes
 from final.generation.unfused import CachedForward, on_matvec, recompute
@@ -90,7 +90,8 @@ class Decoder:
         if not includes(step, "fused"):
             return CachedForward(*parts, includes(step, "matvec"), includes(step, "split_keys"))
         is_quantized = isinstance(self.model.head, QuantizedLinear)
-        if self.sequences.batch > tuning.most_fused_sequences and not is_quantized:
+        layer_bytes = sum(weight.nbytes for weight in self.model.layers[0].parameters())
+        if not (is_quantized or gains_by_fusing(layer_bytes, self.sequences.batch, tuning)):
             return CachedForward(*parts, with_matvec=False, splits_keys=True)
         forward = FusedForward(*parts, step == "overlapped", tuning)
         self._overlaps = forward.overlaps

@@ -9,6 +9,7 @@ import torch
 from utils.cards import AMPERE, Card
 
 TILE_ROWS, MOST_SEQUENCES, MOST_WARPS = 16, 8, 16
+FIXED_WORK_BYTES = 4 << 20  # as many as arrive in the time of a layer's prologues and epilogues
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,9 +20,10 @@ class Tuning:
     resident_warps: int = 24
     resident_overlapped_warps: int = 32
     most_warps: int = MOST_WARPS  # of a block
-    ahead_bytes: int = 8 << 20  # of a later product's weights, which an overlapping one prefetches
+    ahead_bytes: int = 2 << 20  # of a later product's weights, which an overlapping one prefetches
     ahead_products: int = 1  # how much later
-    most_fused_sequences: int = 16  # a larger batch's products are phase 5's GEMMs
+    # Of a layer, by the sequences past the first 8. Beyond it, phase 5's GEMMs are the faster.
+    most_reread_bytes: int = 128 << 20
     splits: int | None = None  # of attention; by default, enough to fill the card
 
 
@@ -34,6 +36,12 @@ class Schedule(NamedTuple):
 
 def on_tensor_cores(dtype: torch.dtype, card: Card) -> bool:
     return dtype == torch.float16 or (dtype == torch.bfloat16 and card.capability >= AMPERE)
+
+
+def gains_by_fusing(layer_bytes: int, batch: int, tuning: Tuning) -> bool:
+    """Every further 8 sequences read a layer's weights again, and repeat its fixed work."""
+    again = ceil(batch / MOST_SEQUENCES) - 1
+    return again * (layer_bytes + FIXED_WORK_BYTES) <= tuning.most_reread_bytes
 
 
 def shared_bytes(columns: int, dtype: torch.dtype, warps: int, sequences: int) -> int:

@@ -142,9 +142,10 @@ void adamw(Slots<LADDER_VARIANT> slots, Settings settings, cudaStream_t stream) 
                     settings);
 }
 
-void sum_squares(Slots<LADDER_VARIANT> slots, float unscale, float* sums, cudaStream_t stream) {
+void sum_squares(Slots<LADDER_VARIANT> slots, float unscale, float* sums, int64_t first_sum,
+                 cudaStream_t stream) {
   launch_overlapped(squares_kernel<LADDER_VARIANT>, slots.blocks(), kThreads, 0, stream, slots,
-                    unscale, sums);
+                    unscale, sums + first_sum);
 }
 
 LADDER_BIND_AS(adamw, &adamw, &sum_squares)

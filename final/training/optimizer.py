@@ -2,49 +2,54 @@
 
 import inspect
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.graph import increment_version
 
 from final.backends import Backend, require_backend, resolve_backend
-from utils.build.launcher import Launcher
+from utils.build.launcher import Extension
 from utils.build.variants import c_type
-from utils.operators.tensors import FLOATS, dense, dtype_name, new_output
+from utils.operators.tensors import FLOATS, dtype_name
 
-ADAMW = Launcher(Path(__file__).with_name("adamw.cu"))
-SLOTS, CHUNK = 18, 8192  # kTensors and kChunk in adamw.cu
-
-
-class Slot(NamedTuple):
-    """One parameter's tensors, flat."""
-
-    gradient: Tensor
-    value: Tensor
-    mean: Tensor
-    square: Tensor
-    rounded: Tensor | None
-    size: int
+ADAMW = Extension(Path(__file__).with_name("binding.cpp")).launcher("adamw.cu")
 
 
-class Launch(NamedTuple):
+@dataclass
+class Batch:
     """Parameters that share their settings, their step's number, their device and their dtypes."""
 
     group: dict[str, Any]
     step: float
-    slots: list[Slot]
+    # For each parameter: its gradient, its value, its two moments, and its copy if it has one.
+    slots: list[tuple[Tensor, ...]] = field(default_factory=list)
 
-    def run(self, *arguments: Any) -> None:
-        first = self.slots[0]
-        unused = ((None,) * 5 + (0,),) * (SLOTS - len(self.slots))
-        launcher = ADAMW.specialized(c_type(first.value.dtype), c_type(first.gradient.dtype))
-        launcher((*self.slots, *unused), *arguments)
+    @property
+    def device(self) -> torch.device:
+        return self.slots[0][0].device
 
-    def chunks(self) -> int:
-        return sum(math.ceil(slot.size / CHUNK) for slot in self.slots)
+    def sum_squares(self, unscale: float) -> Tensor:
+        return self._operator("sum_squares")([slot[0] for slot in self.slots], unscale)
+
+    def update(self, unscale: float, norm: Tensor | None, max_norm: float | None) -> None:
+        group, (beta1, beta2) = self.group, map(float, self.group["betas"])
+        settings = (
+            *(float(group["lr"]), beta1, beta2, group["eps"], group["weight_decay"]),
+            *(1 - beta1, 1 - beta2, 1 - beta1**self.step, 1 - beta2**self.step),
+            -unscale if group["maximize"] else unscale,
+        )
+        lists = [*zip(*self.slots, strict=True), ()][:5]
+        norm = norm.to(self.device) if max_norm and norm is not None else None
+        self._operator("adamw")(*lists, settings, norm, max_norm or 0.0)
+
+    def _operator(self, name: str) -> Callable[..., Any]:
+        gradient, value = self.slots[0][:2]
+        launcher = ADAMW.specialized(c_type(value.dtype), c_type(gradient.dtype))
+        return launcher.operator(name, self.device)
 
 
 class AdamW(torch.optim.AdamW):
@@ -107,53 +112,40 @@ class AdamW(torch.optim.AdamW):
         if resolve_backend(self.backend, device) == "torch":
             return self._step_in_pytorch([value for _, value in live], rounded, loss_scale)
 
-        launches, write_backs = self._launches(live, rounded)
+        batches, steps = self._batches(live, rounded)
         if self.max_norm or loss_scale:
-            self.norm = _norm(launches, unscale, device)
+            # The kernel sums each chunk's squares, and PyTorch those few sums.
+            sums = [batch.sum_squares(unscale).to(device) for batch in batches]
+            self.norm = (torch.cat(sums) if sums[1:] else sums[0]).sum().sqrt()
             if loss_scale and not self.norm.isfinite():
                 return
-        clipping_norm = self.norm if self.max_norm else None
-        for launch in launches:
-            group, (beta1, beta2) = launch.group, map(float, launch.group["betas"])
-            launch.run(
-                (float(group["lr"]), beta1, beta2, group["eps"], group["weight_decay"]),
-                (1 - beta1, 1 - beta2, 1 - beta1**launch.step, 1 - beta2**launch.step),
-                -unscale if group["maximize"] else unscale,
-                None if clipping_norm is None else clipping_norm.to(launch.slots[0].value.device),
-                self.max_norm or 0.0,
-            )
-        for original, copy in write_backs:
-            original.copy_(copy)
-        torch._foreach_add_([self.state[value]["step"] for _, value in live], 1)
+        for batch in batches:
+            batch.update(unscale, self.norm, self.max_norm)
+        torch._foreach_add_(steps, torch.ones(()), alpha=1)  # a number is wrapped anew for each
         increment_version([value for _, value in live] + list(rounded.values()))
 
-    def _launches(
+    def _batches(
         self, live: list[tuple[dict[str, Any], Tensor]], rounded: Mapping[Tensor, Tensor]
-    ) -> tuple[list[Launch], list[tuple[Tensor, Tensor]]]:
-        """Parameters that one launch can serve, and dense copies of any that are not dense."""
-        alike: dict[Hashable, Launch] = {}
-        write_backs = []
-
-        def flat(tensor: Tensor) -> Tensor:
-            if (copy := dense(tensor)) is not tensor:
-                write_backs.append((tensor, copy))
-            return copy.view(-1)
-
-        for group, value in live:
+    ) -> tuple[list[Batch], list[Tensor]]:
+        """Also each parameter's count of steps."""
+        for group in self.param_groups:
             _require_supported(group)
-            copy, state = rounded.get(value), self._state_of(value)
-            gradient = (value if copy is None else copy).grad
-            assert gradient is not None
+        alike: dict[Hashable, Batch] = {}
+        steps = []
+        for group, value in live:
+            copy, state = rounded.get(value) if rounded else None, self._state_of(value)
+            gradient: Any = (value if copy is None else copy).grad
             if gradient.is_sparse or value.dtype not in FLOATS:
                 kind = "sparse" if gradient.is_sparse else dtype_name(value.dtype)
                 raise TypeError(f"AdamW's kernel takes no {kind} gradients. Use backend='torch'.")
-            step = state["step"].item() + 1
-            moments = flat(state["exp_avg"]), flat(state["exp_avg_sq"])
-            copy = copy if copy is None else flat(copy)
-            slot = Slot(dense(gradient).view(-1), flat(value), *moments, copy, value.numel())
-            key = id(group), step, value.device, value.dtype, gradient.dtype
-            alike.setdefault(key, Launch(group, step, [])).slots.append(slot)
-        return [part for launch in alike.values() for part in _cut(launch)], write_backs
+            steps.append(state["step"])
+            step = steps[-1].item() + 1
+            key = id(group), step, value.device, value.dtype, gradient.dtype, copy is None
+            if key not in alike:
+                alike[key] = Batch(group, step)
+            slot = gradient, value, state["exp_avg"], state["exp_avg_sq"]
+            alike[key].slots.append(slot if copy is None else (*slot, copy))
+        return list(alike.values()), steps
 
     def _state_of(self, value: Tensor) -> dict[str, Tensor]:
         if not (state := self.state[value]):
@@ -186,18 +178,3 @@ def _require_supported(group: dict[str, Any]) -> None:
     for setting in ("amsgrad", "capturable", "differentiable"):
         if group.get(setting):
             raise NotImplementedError(f"final.AdamW has no {setting}=True. Use torch.optim.AdamW.")
-
-
-def _cut(launch: Launch) -> Iterator[Launch]:
-    for first in range(0, len(launch.slots), SLOTS):
-        yield launch._replace(slots=launch.slots[first : first + SLOTS])
-
-
-def _norm(launches: list[Launch], unscale: float, device: torch.device) -> Tensor:
-    """The kernel sums each chunk's squares, and PyTorch those few sums."""
-    sums = [
-        new_output([launch.chunks()], launch.slots[0].value, torch.float32) for launch in launches
-    ]
-    for launch, out in zip(launches, sums, strict=True):
-        launch.run(unscale, out)
-    return torch.cat([each.to(device) for each in sums]).sum().sqrt()

@@ -31,6 +31,7 @@ from utils.results.records import Record, Section, Target, speedups
 from utils.timing import Work, time_by_wall_clock, time_on_device
 from utils.timing.benchmark import Workload, copy_of, measure
 from utils.timing.profiling import run_profile
+from utils.timing.sweeps import build_variants
 
 GPT2, BATCH = Config.gpt2(50257, 1024, 768, 12, 12), 16
 PADDED = dataclasses.replace(GPT2, vocabulary=50304)  # cuBLAS is far faster on a multiple of 64
@@ -68,8 +69,13 @@ def profile(device: torch.device, out: Path) -> Section:
 def warm_up(device: torch.device) -> None:
     """Fills torch.compile's cache, and builds our kernels' variants."""
     batch = _random_batch(GPT2, _batch_size(device), device)
-    with contextlib.suppress(NotWrittenYet):
-        Trainer(_model(GPT2, device)).step(*(each[:1] for each in batch))
+    recipe, small = from_scratch("cuda", **SMALL_RUN)
+    runs = [
+        (_model(GPT2, device), batch),
+        (_model(GPT2, device), (batch[0][:1], batch[1][:1])),  # for the loss's check
+        (small.to(device), _random_batch(small.config, recipe.batch_size, device)),
+    ]
+    build_variants(runs, lambda run: Trainer(run[0]).step(*run[1]))
     _peer(COMPILED, batch)
 
 

@@ -7,7 +7,7 @@ import torch
 
 from final import AdamW, LanguageModel, Trainer
 from final.language.config import Config
-from final.training.optimizer import Launch, Slot
+from final.training.optimizer import Batch
 from utils import emulator
 from utils.cards import acting_as
 from utils.testing.full_size import PAST_INT32, check_full_size
@@ -81,8 +81,8 @@ def test_parameters_and_gradients_may_be_views_or_empty(device):
 @pytest.mark.emulator
 def test_a_parameter_of_over_2_to_the_31_elements():
     def step(gradient, value, mean, square):
-        launch = Launch({}, 1, [Slot(gradient, value, mean, square, None, PAST_INT32)])
-        launch.run((0.1, 0.9, 0.9, 1e-8, 0.1), (0.1,) * 4, 1.0, None, 0.0)
+        group = AdamW([torch.zeros(1)]).param_groups[0]
+        Batch(group, 1, [(gradient, value, mean, square)]).update(1.0, None, None)
 
     tensors = [emulator.lazy_tensor([PAST_INT32], torch.float32) for _ in range(4)]
     check_full_size(step, *tensors, writes=tensors[1:], reads=tensors)

@@ -1,5 +1,6 @@
 """Token and position embeddings, looked up and added in one kernel."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,11 @@ import torch
 
 from phase5_complete.backward.elementwise import column_sums
 from phase5_complete.backward.embedding import embedding_backward
-from utils.build.launcher import Launcher
+from utils.build.launcher import Extension
 from utils.operators import Gradient, Plan, planned_operator
-from utils.operators.tensors import FLOATS, dense, new_output, require_tensors
+from utils.operators.tensors import FLOATS, new_output, require_tensors
 
-_EMBEDDING = Launcher(Path(__file__).with_suffix(".cu"))
+_EMBEDDING = Extension(Path(__file__).with_name("binding.cpp")).launcher("embedding.cu")
 
 
 def embed(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
@@ -21,6 +22,11 @@ def embed(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> t
     wait for the GPU in every call.
     """
     return _embed(ids, tokens, positions)
+
+
+def embedding_into(device: torch.device) -> Callable[..., None]:
+    """The bare operator: it takes int64 ids, both tables and the result, and checks nothing."""
+    return _EMBEDDING.operator("embed", device)
 
 
 def _check(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> None:
@@ -60,13 +66,12 @@ def _backward(ctx: Any, dx: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
     "final::embed", _fake, check=_check, gradient=Gradient.first_order(_backward, _keep)
 )
 def _embed(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> Plan[torch.Tensor]:
-    return _launch
+    native, shape = embedding_into(tokens.device), (*ids.shape, tokens.shape[1])
 
+    def plan(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+        x = new_output(shape, tokens)
+        if x.numel() > 0:
+            native(ids.long(), tokens, positions, x)
+        return x
 
-def _launch(ids: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
-    vocabulary, width = tokens.shape
-    x = new_output((*ids.shape, width), tokens)
-    if x.numel() > 0:
-        tensors = (dense(ids.long()), dense(tokens), dense(positions), x)
-        _EMBEDDING((*tensors, ids.numel(), ids.shape[1], vocabulary, width))
-    return x
+    return plan

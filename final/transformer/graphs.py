@@ -45,9 +45,10 @@ class GraphCache:
     def replay(self, ids: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor | None:
         """The result for these inputs, or None if there is no graph for them."""
         key = _key(ids, mask)
+        on_default_stream = key[0] == 0  # which cannot be captured, and asking takes time
         with self._lock:
             replay = self._replays.get(key)
-            if replay is None or _being_captured(ids):
+            if replay is None or (not on_default_stream and _being_captured(ids)):
                 return None
             # Launch first and check afterwards, when the host would only be waiting for the GPU.
             # A stale graph does no harm, as the snapshot keeps all that it reads allocated.
@@ -87,17 +88,21 @@ class GraphCache:
         return self._snapshot is not None and self._snapshot.still_holds()
 
 
-def _key(ids: torch.Tensor, mask: torch.Tensor | None) -> Hashable:
+def _key(ids: torch.Tensor, mask: torch.Tensor | None) -> tuple[Hashable, ...]:
     """Calls with one key may share a graph. Two streams may not: they could run it at once."""
     gpu = ids.get_device()
     return (
+        torch._C._cuda_getCurrentRawStream(gpu) if gpu >= 0 else None,
         ids.shape,
         ids.dtype,
         gpu,
         None if mask is None else (mask.shape, mask.dtype, mask.device),
-        torch._C._cuda_getCurrentRawStream(gpu) if gpu >= 0 else None,
-        torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda"),
+        torch._C._is_any_autocast_enabled() and _autocast_dtype(),
     )
+
+
+def _autocast_dtype() -> torch.dtype | bool:
+    return torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda")
 
 
 def _being_captured(tensor: torch.Tensor) -> bool:

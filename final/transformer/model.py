@@ -10,7 +10,7 @@ from torch import nn
 import phase5_complete as kernels
 from final.backends import Backend
 from final.transformer.capture import CapturedCall
-from final.transformer.embedding import embed
+from final.transformer.embedding import embed, embedding_into
 from final.transformer.graphs import GraphCache, Replay
 from final.transformer.layers import OptimizedLayerNorm, OptimizedTransformerBlock
 from final.transformer.switch import BackendSwitch
@@ -62,32 +62,36 @@ class OptimizedTransformer(BackendSwitch, Transformer):
         if not self.runs_kernels():
             return super().forward(ids, mask)
         self._require_inputs(ids, mask)
-        logits = kernels.linear(self._encode(ids, mask), self.output.weight, self.output.bias)
+        x = embed(ids, self.token_embedding.weight, self.position_embedding.weight)
+        logits = kernels.linear(self._encode(x, mask), self.output.weight, self.output.bias)
         if graphable and ids.numel() > 0:
             self.graphs.capture(self, ids, mask, partial(self._record, ids, mask))
         return logits
 
-    def _encode(self, ids: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
-        x = self.dropout(embed(ids, self.token_embedding.weight, self.position_embedding.weight))
+    def _encode(self, x: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
+        x = self.dropout(x)
         allowed = None if mask is None else mask.bool()  # once, and not in each block
         for block in self.blocks:
             x = block(x, allowed)
         return self.final_norm(x)
 
     def _record(self, ids: torch.Tensor, mask: torch.Tensor | None) -> Replay:
-        """A graph of every kernel but the last.
+        """A graph of every kernel but the first and the last.
 
-        A graph writes to a fixed address, so the logits would have to be copied out of it. Launched
-        outside, the output layer fills a new tensor for each caller.
+        A graph has fixed addresses, so the ids would have to be copied into it, and the logits out.
+        Launched outside, the embedding reads the caller's ids, and the output layer fills a new
+        tensor for each caller.
         """
-        encode = CapturedCall(self._encode, [ids] if mask is None else [ids, mask])
         # Detached, they stay as the graph's other weights do, whatever becomes of the parameters.
-        weight = self.output.weight.detach()
+        layers = self.token_embedding, self.position_embedding, self.output
+        tokens, positions, weight = (layer.weight.detach() for layer in layers)
         bias = None if self.output.bias is None else self.output.bias.detach()
+        x, embed_into = embed(ids, tokens, positions), embedding_into(ids.device)
+        encode = CapturedCall(partial(self._encode, x), [] if mask is None else [mask])
 
         def replay(ids: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
-            x = encode.replay([ids] if mask is None else [ids, mask])
-            return kernels.linear(x, weight, bias)
+            embed_into(ids.long(), tokens, positions, x)
+            return kernels.linear(encode.replay([] if mask is None else [mask]), weight, bias)
 
         return replay
 

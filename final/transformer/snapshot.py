@@ -1,5 +1,6 @@
 """Notices when a model is no longer the one that a CUDA graph recorded."""
 
+from itertools import chain
 from operator import attrgetter
 
 import torch
@@ -24,23 +25,23 @@ class Snapshot:
         _, *self._layers = modules = list(model.modules())
         self._children = [module._modules for module in modules if module._modules]
         self._parameters = [module._parameters for module in modules if module._parameters]
-        self._settings = [
-            (vars(each), name) for each in self._layers for name in _settings_of(each)
-        ]
+        self._recorded_children = [*map(dict.copy, self._children)]
+        self._owners = [vars(each) for each in self._layers for _ in _settings_of(each)]
+        self._settings = [name for each in self._layers for name in _settings_of(each)]
         self._hooks = _hook_tables(self._layers)
         # What is held cannot be freed, so no newcomer can take over its address.
         self._held = [weight.detach() for weight in model.parameters()]
         self._recorded = self._read()
 
     def still_holds(self) -> bool:
-        return not any(self._hooks) and self._read() == self._recorded
+        same_layers = self._children == self._recorded_children and not any(self._hooks)
+        return same_layers and self._read() == self._recorded
 
     def _read(self) -> list[object]:
-        weights = [w for table in self._parameters for w in table.values() if w is not None]
+        weights = [w for w in chain(*map(dict.values, self._parameters)) if w is not None]
         return [
-            *map(dict.copy, self._children),
             *map(type, self._layers),
-            *[owner.get(name) for owner, name in self._settings],
+            *map(dict.get, self._owners, self._settings),
             *map(torch.Tensor.data_ptr, weights),
             *map(torch.Tensor.numel, weights),
             *map(torch.Tensor.is_contiguous, weights),

@@ -60,11 +60,13 @@ struct Held {
   __device__ float operator[](int i) const { return widen(bit_cast<Pack<T>>(bits))[i]; }
 };
 
-// A thread's part of a row. Past the last row or column it is zeros.
+// A thread's part of a row. Past the last row or column it is zeros. The registers hold too few
+// rows to keep the memory busy, so a load also asks L2 for the team's row after this one.
 struct Inputs {
   Held dy[kPacks], x[kPacks], residual[kPacks], d_skip[kPacks];
 
   __device__ __forceinline__ void load(const Gradients& g, int64_t row) {
+    const int64_t later = row + gridDim.x * kTeams;
 #pragma unroll
     for (int p = 0; p < kPacks; ++p) {
       const bool inside = row < g.count && column_of(p) < g.pitch;
@@ -74,6 +76,11 @@ struct Inputs {
       dy[p] = from(g.dy), x[p] = from(g.x);
       if (V::kHasResidual) residual[p] = from(g.residual);
       if (V::kHasSkip) d_skip[p] = from(g.d_skip);
+      if (later >= g.count || column_of(p) >= g.pitch) continue;
+      const int64_t at = later * g.pitch + column_of(p);
+      prefetch_to_l2(g.dy + at), prefetch_to_l2(g.x + at);
+      if (V::kHasResidual) prefetch_to_l2(g.residual + at);
+      if (V::kHasSkip) prefetch_to_l2(g.d_skip + at);
     }
   }
 

@@ -132,19 +132,21 @@ class ProductThread {
     }
   }
 
+  // Spare quads take the last sequence again, and nothing reads their sums.
   __device__ void multiply(float (&sums)[2][4], int round) const {
-    const int sequence = kOnTensorCores<T> ? quad() : 0;
+    const int sequence = kOnTensorCores<T> ? min(quad(), sequences_ - 1) : 0;
     const int first = round + warp() * span() + quarter() * kOctet;
     const T* x = staged_ + sequence * product_.pitch() + first;
-    const int end = sequence < sequences_ ? product_.K - first : 0;
+    const bool is_whole = product_.K % (product_.schedule.warps * span()) == 0;
 #pragma unroll
     for (int s = 0; s < Format::kMostSlices; ++s) {
       if (s >= product_.schedule.slices) break;
 #pragma unroll
       for (int step = 0; step < Format::kSteps; ++step) {
         const int column = s * Format::kColumns + step * kQuadColumns;
+        const bool inside = is_whole || column < product_.K - first;
         multiply_octets(sums, Format::unpack(low_[s], step), Format::unpack(high_[s], step),
-                        column < end ? load_octet(x + column) : Octet<T>{});
+                        inside ? load_octet(x + column) : Octet<T>{});
       }
     }
   }

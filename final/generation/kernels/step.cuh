@@ -20,17 +20,7 @@ struct Octet {
     return bit_cast<Octet>(narrow<T>(values));
   }
 
-  __device__ Pack<float, kOctet> floats() const {
-    if constexpr (std::is_same_v<T, bfloat16>) {  // a float's top half: one instruction a value
-      const uint4 w = bits[0];
-      const uint32_t top = 0xffff0000;
-      return bit_cast<Pack<float, kOctet>>(
-          Pack<uint32_t, kOctet>{{w.x << 16, w.x & top, w.y << 16, w.y & top, w.z << 16, w.z & top,
-                                  w.w << 16, w.w & top}});
-    } else {
-      return widen(bit_cast<Pack<T, kOctet>>(*this));
-    }
-  }
+  __device__ Pack<float, kOctet> floats() const { return widen(bit_cast<Pack<T, kOctet>>(*this)); }
 };
 
 // The sum of the eight products, in FP32.
