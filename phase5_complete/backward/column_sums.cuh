@@ -2,7 +2,6 @@
 //
 // A block takes 8 packs of columns and a band of rows. With several bands the result has a row of
 // FP32 for each, and a second launch adds those. Atomics would spare it, and change the last bits.
-// The rows are dealt out from the last, which the kernel that wrote them has left in L2.
 #pragma once
 
 #include <ladder/bind.cuh>
@@ -18,7 +17,7 @@ template <int N, typename From, typename To>
 __global__ void __launch_bounds__(kSumLanes* kSumRows)
     column_sums_kernel(const From* matrix, To* sums, int64_t rows, int64_t width) {
   __shared__ float partial[kSumRows][kSumLanes * N];
-  const int stride = gridDim.y * kSumRows;
+  const int64_t band = ceil_div(rows, gridDim.y), end = min(rows, (blockIdx.y + 1) * band);
   const int64_t first_column = int64_t(blockIdx.x) * kSumLanes * N;
   const int64_t column = first_column + threadIdx.x * N;
   allow_next_kernel();
@@ -26,13 +25,13 @@ __global__ void __launch_bounds__(kSumLanes* kSumRows)
 
   constexpr int kAtOnce = 8;
   float own[N] = {};
-  for (int64_t row = rows - 1 - blockIdx.y * kSumRows - threadIdx.y; row >= 0 && column < width;
-       row -= kAtOnce * stride) {
+  for (int64_t row = blockIdx.y * band + threadIdx.y; row < end && column < width;
+       row += kAtOnce * kSumRows) {
     Pack<From, N> packs[kAtOnce] = {};
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      const int64_t next = row - i * stride;
-      if (next >= 0) packs[i] = load_pack<From, N>(matrix + next * width + column);
+      const int64_t next = row + i * kSumRows;
+      if (next < end) packs[i] = load_pack<From, N>(matrix + next * width + column);
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce * N; ++i) own[i % N] += to_float(packs[i / N][i % N]);

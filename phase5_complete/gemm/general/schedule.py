@@ -15,8 +15,8 @@ from utils.operators.rungs import slower_of
 
 # Fitted to an H100, in microseconds.
 MULTIPROCESSOR_FLOPS, MULTIPROCESSOR_BYTES = 7.9e6, 1.1e5  # in one
-L2_BYTES, MEMORY_BYTES, SHARE_BYTES = 1.18e7, 2.1e6, 6.2e6  # for the whole card
-EPILOGUE_OUTPUTS = 3.3e4  # that a multiprocessor finishes
+L2_BYTES, MEMORY_BYTES, SHARE_BYTES = 1.4e7, 2.1e6, 6.2e6  # for the whole card
+EPILOGUE_OUTPUTS = 1.2e4  # that a multiprocessor finishes
 CLUSTER_TIME = 0.45  # for its blocks to start together
 ADDING_TIME = 2.7  # the second kernel's, without its bytes
 LOAD_LATENCY = 0.85
