@@ -13,7 +13,7 @@ from typing import NamedTuple
 from utils.cards import Card
 from utils.operators.rungs import slower_of
 
-# Fitted to an H100, in microseconds.
+# Fitted to an H100 and an H200, in microseconds.
 MULTIPROCESSOR_FLOPS, MULTIPROCESSOR_BYTES = 7.9e6, 1.1e5  # in one
 L2_BYTES, MEMORY_BYTES, SHARE_BYTES = 1.4e7, 2.1e6, 6.2e6  # for the whole card
 EPILOGUE_OUTPUTS = 1.2e4  # that a multiprocessor finishes

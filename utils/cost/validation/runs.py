@@ -37,6 +37,8 @@ def measure(cases: Sequence[Case]) -> None:
 
     from utils.timing import time_on_device
 
+    if "H100" not in (name := torch.cuda.get_device_name()):
+        raise SystemExit(f"The stored times are an H100's, and this card is the {name}.")
     randn = functools.partial(torch.randn, device="cuda")
     programs = {HERE / case.program for case in cases if case.program}
     calls = [(case, Par(**case.call, microseconds=1)) for case in cases if case.call]
