@@ -21,8 +21,8 @@ struct Losses {
   const int64_t* targets;      // [rows]
   float* losses;               // [rows], 0 where the target is ignored; or null
   float* totals;               // [rows, 2], for the kernel's own use
-  T* d_logits;                 // [rows, pitch], zeros past `classes`; or null
-  View<const float> d_losses;  // [rows], perhaps expanded; needed for d_logits
+  T* d_logits;                 // laid out as the logits are; zeros past `classes`; or null
+  View<const float> d_losses;  // [rows], of any stride: use at(row). Needed for d_logits
   int64_t rows;
   int classes, pitch;
   int64_t ignore_index;
@@ -30,7 +30,8 @@ struct Losses {
                        int, int, int64_t>;
 };
 
-// Calls visit(column, pack) for this thread's share of a row's first `length` values.
+// Calls visit(column, pack) for this thread's share of a row's first `length` values, from
+// their start or from their end.
 template <bool kBackwards, typename T, typename Visit>
 __device__ __forceinline__ void for_each_pack(const T* row, int length, Visit visit) {
   constexpr int N = kPackSize<T>;
@@ -67,11 +68,12 @@ __global__ void __launch_bounds__(kMostThreads, sizeof(T) == 2 ? 2 : 1)
     cross_entropy_kernel(const Losses<T> l) {
   allow_next_kernel();
   wait_for_previous_kernel();
-  // BEGIN SOLUTION cross_entropy: Row blockIdx.x. An ignored target gives zeros, and one that is no
-  //   class gives NaN. Logits may be -inf or huge, there may be up to 2^20 classes, and over 2^31
-  //   logits in all. Rows lie `pitch` apart. A call may want the losses, the gradient or both, and
-  //   d_logits may be the logits: read the target's before any thread overwrites it. `totals` is
-  //   for what a call for the losses wants to tell a later one for the gradient.
+  // BEGIN SOLUTION cross_entropy: Row blockIdx.x. An ignored target gives zeros, whatever its row
+  //   holds, and one that is no class gives NaN, in the loss and in the gradient. Logits may be
+  //   -inf or any finite float, there may be up to 2^20 classes, and over 2^31 logits in all. Rows
+  //   lie `pitch` apart. A call may want the losses, the gradient or both, and d_logits may be the
+  //   logits: read the target's before any thread overwrites it. `totals` is for what a call for
+  //   the losses wants to tell a later one for the gradient.
   __shared__ float peaks[kMostThreads / kWarpSize], sums[kMostThreads / kWarpSize];
   const int64_t row = blockIdx.x, target = l.targets[row];
   const T* logits = l.logits + row * l.pitch;

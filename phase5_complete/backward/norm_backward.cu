@@ -39,7 +39,7 @@ constexpr int kTeams = V::kTeams, kTeamSize = V::kTeamWarps * kWarpSize;
 // y = activation(normalise(x + residual) * weight + bias), for each row.
 struct Gradients {
   const T *dy, *x, *residual;  // [count, pitch]
-  const T *weight, *bias;      // [pitch]; the bias matters only under an activation
+  const T *weight, *bias;      // [pitch]; the bias may be null without an activation
   const T* d_skip;             // [count, pitch]: what x gets from its other use, to be added
   T* dx;                       // [count, pitch]
   float* partials;             // [blocks, 2, pitch]: each block's d_weight and d_bias
@@ -113,9 +113,10 @@ __global__ void __launch_bounds__(kTeams* kTeamSize) norm_backward_kernel(const 
   Pack<float, N> sums[2][kPacks] = {};  // d_weight, d_bias
   allow_next_kernel();
   wait_for_previous_kernel();
-  // BEGIN SOLUTION norm_backward: Loop over the rows, one for each team at a time, and with the
-  //   next one's Inputs on their way. Store dx, and add to `sums`. Columns past the width must stay
-  //   out of the variance. All teams must go round equally often, and x may pass 2^31 values.
+  // BEGIN SOLUTION norm_backward: A team's rows start at blockIdx.x * kTeams + threadIdx.y, and lie
+  //   gridDim.x * kTeams apart. Load the next one's Inputs before you work on this one's. Store dx,
+  //   and add to `sums`. Columns past the width must stay out of the variance, and a row's mean may
+  //   dwarf its deviation. All teams must go round equally often, and x may pass 2^31 values.
   Held weight[kPacks] = {}, bias[kPacks] = {};
 #pragma unroll
   for (int p = 0; p < kPacks; ++p) {

@@ -158,7 +158,7 @@ def test_swiglu(dtype, device):
     check_gradients(*both("swiglu"), x, w / 5, v / 5, b, c, 1.3, reduction=100)
 
 
-def through_norm_backward(centres, activation=0):
+def through_norm_backward(centres, activation=0, eps=1e-5):
     """The kernel alone, behind PyTorch's forward pass."""
 
     class Norm(torch.autograd.Function):
@@ -169,15 +169,15 @@ def through_norm_backward(centres, activation=0):
 
         @staticmethod
         def backward(ctx, dy):
-            dx, d_affine = norm_backward(dy, *ctx.saved_tensors, None, 1e-5, centres, activation)
+            dx, d_affine = norm_backward(dy, *ctx.saved_tensors, None, eps, centres, activation)
             return dx, *d_affine, dx if ctx.needs_input_grad[3] else None
 
     def exact(x, weight, bias, residual):
         x = x if residual is None else x + residual
         y = (
-            reference.layer_norm(x, weight, bias)
+            reference.layer_norm(x, weight, bias, eps)
             if centres
-            else reference.rms_norm(x, weight, 1e-5) + bias
+            else reference.rms_norm(x, weight, eps) + bias
         )
         return ACTIVATIONS[activation](y) if activation else y
 
@@ -187,13 +187,13 @@ def through_norm_backward(centres, activation=0):
 @pytest.mark.exercise("norm_backward")
 @pytest.mark.parametrize("centres", [True, False], ids=["layer_norm", "rms_norm"])
 @pytest.mark.parametrize(
-    ("rows", "width", "dtype"), [(331, 67, FP32), (5, 768, FP16), (3, 5001, FP16)], ids=str
+    ("rows", "width", "dtype"), [(331, 67, FP32), (5, 1500, FP16), (3, 5001, FP16)], ids=str
 )
 def test_norm_gradients(rows, width, dtype, centres, device):
     x, weight, bias = randn(device, dtype, (rows, width), width, width)
-    check_gradients(
-        *through_norm_backward(centres), x + 3, weight, bias, None, reduction=rows + width
-    )
+    for shift, eps in (3, 0.1), (1000 if dtype == FP32 else 0, 1e-5):
+        both_ways = through_norm_backward(centres, eps=eps)
+        check_gradients(*both_ways, x + shift, weight, bias, None, reduction=rows + width)
 
 
 @pytest.mark.exercise("norm_backward")

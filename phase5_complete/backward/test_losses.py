@@ -37,19 +37,23 @@ def test_losses_and_gradients(classes, dtype, device):
 
 
 @pytest.mark.exercise("cross_entropy")
-def test_padded_rows_in_place(device):
+@pytest.mark.parametrize(("classes", "pitch"), [(4099, 4112), (77, 128)])
+def test_padded_rows_in_place(classes, pitch, device):
     """One launch, as `linear_cross_entropy` makes it. The last row's target is no class."""
-    rows, classes, pitch = 6, 4099, 4112
+    rows, ignored = 6, 1  # which is a class
     logits = 3 * torch.randn(rows, pitch).to(device, FP16)
-    target, d_losses = targets([rows], classes, device), torch.randn(rows, device=device)
-    target[-1] = classes
-    gradient, losses = logits.clone(), torch.full_like(d_losses, math.inf)
+    target, d_losses = targets([rows], classes, device), torch.randn(rows, 2, device=device)[:, 0]
+    target[1], target[-1] = ignored, classes
+    gradient, losses = logits.clone(), torch.full((rows,), math.inf, device=device)
+    gradient[1] = math.nan
     totals = torch.empty(rows, 2, device=device)
-    CROSS_ENTROPY(gradient, target, losses, totals, gradient, d_losses, rows, classes, pitch, -100)
+    CROSS_ENTROPY(
+        gradient, target, losses, totals, gradient, d_losses, rows, classes, pitch, ignored
+    )
 
     def exact_losses(logits):
         wide = logits.to(torch.promote_types(logits.dtype, FP32))
-        return reference.cross_entropy(wide, target[:-1], reduction="none")
+        return reference.cross_entropy(wide, target[:-1], ignore_index=ignored, reduction="none")
 
     def exact_gradient(logits):
         return torch.func.vjp(exact_losses, logits)[1](d_losses[:-1])[0]
@@ -57,19 +61,23 @@ def test_padded_rows_in_place(device):
     valid = logits[:-1, :classes]
     check(lambda _: losses[:-1], exact_losses, valid, reduction=classes)
     check(lambda _: gradient[:-1, :classes], exact_gradient, valid, reduction=classes)
-    assert not gradient[:-1, classes:].any(), "From `classes` to `pitch` the gradient is zeros."
-    assert losses[-1].isnan(), "A target that is no class gives a loss of NaN."
+    if len(stray := gradient[:-1, classes:][gradient[:-1, classes:] != 0]):
+        pytest.fail(f"From `classes` to `pitch` the gradient is zeros, not {stray[0]:g}.")
+    found = losses[-1].item(), gradient[-1, 0].item()
+    if not all(map(math.isnan, found)):
+        pytest.fail(f"A target that is no class gives a loss and a gradient of NaN, not {found}.")
 
 
 @pytest.mark.exercise("cross_entropy")
-@pytest.mark.parametrize("level", [0.0, 1e30, -1e30])
+@pytest.mark.parametrize("level", [0.0, 1e30, -3e38])
 def test_all_but_the_last_two_logits_are_minus_infinity(level, device):
     logits = torch.full((1, 40_000), -math.inf, device=device)
     logits[0, -2:] = level
     loss = cross_entropy(logits.requires_grad_(), torch.tensor([39_999], device=device))
     loss.backward()
     assert loss.item() == pytest.approx(math.log(2))
-    assert logits.grad[0, -3:].tolist() == pytest.approx([0, 0.5, -0.5])
+    last = logits.grad[0, -3:].tolist()
+    assert last == pytest.approx([0, 0.5, -0.5]), f"The gradient ends in {last}, not 0, 0.5, -0.5."
 
 
 @pytest.mark.emulator
@@ -82,6 +90,12 @@ def test_full_size():
     check_full_size(
         lambda *inputs: linear_loss.losses._losses(*inputs, -100)[0], logits, target, reads=[logits]
     )
+
+    def gradient(logits, target):
+        totals, d_losses = torch.ones(len(target), 2), torch.ones(len(target))
+        return linear_loss.losses._d_logits(logits, target, totals, d_losses, -100)
+
+    check_full_size(gradient, logits, target, reads=[logits])
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum"])
