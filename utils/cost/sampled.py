@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from utils import emulator
+from utils.build import halves
 from utils.build.errors import BuildError, ToolchainError
 from utils.cards import Card, acting_as
 from utils.cost.constants import Constants, key_of
@@ -62,7 +63,8 @@ def start_nvcc(source: Path, card: Card) -> None:
 
     def build() -> None:
         with contextlib.suppress(BuildError, ToolchainError):
-            disassembly(source, card)
+            flags = halves.flags_for() if halves.is_built_by_type(source, card) else ()
+            disassembly(source, card, flags)
 
     threading.Thread(target=build, daemon=True).start()
 
