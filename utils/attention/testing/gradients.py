@@ -47,7 +47,7 @@ class GradientContract:
         *sizes, is_causal = SHAPES[name]
         q, k, v = self.draw(device, *sizes)
         # A causal call's first queries have few keys. If one of those takes nearly all the weight,
-        # a right kernel that finds delta from the rounded result can pass the bound by chance.
+        # a right kernel that finds delta from the rounded result can exceed the bound by chance.
         self.check(q / 4 if is_causal else q, k, v, is_causal=is_causal)
 
     def check_padding(self, device: torch.device) -> None:
