@@ -24,7 +24,7 @@ def _ask_nvcc(root: Path, exercise: Exercise) -> None:
     with contextlib.suppress(BuildError, ToolchainError, ValueError):
         card = chosen_card() or CARDS[exercise.card]
         for source in exercise.sources(root):
-            flags = halves.flags_for() if halves.is_built_by_type(source, card) else ()
+            flags = halves.usual_flags(source, card)
             if flags:  # such a file takes the emulator's compiler as long as it takes nvcc
                 threading.Thread(target=_build, args=(source, card, flags), daemon=True).start()
             resource_report(source, card, flags)

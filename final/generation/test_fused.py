@@ -83,6 +83,11 @@ def test_any_batch_and_length(device, lengths):
     check_step("fused", random_model(SMALL["llama"], device, torch.float16), *lengths)
 
 
+def test_a_batch_that_gains_nothing_by_fusing(device):
+    model = random_model(SMALL["llama"], device, torch.float16)
+    check_step("fused", model, *(5, 2) * 9, most_reread_bytes=0)
+
+
 def test_bfloat16_and_long_rows_in_blocks_that_take_several_tiles(device):
     config = Config.llama(1400, 64, 32, 2200, 1, 2, 2)
     for dtype in (torch.bfloat16, torch.float16):

@@ -116,12 +116,13 @@ class AdamW(torch.optim.AdamW):
         if self.max_norm or loss_scale:
             # The kernel sums each chunk's squares, and PyTorch those few sums.
             sums = [batch.sum_squares(unscale).to(device) for batch in batches]
-            self.norm = (torch.cat(sums) if sums[1:] else sums[0]).sum().sqrt()
+            self.norm = torch.cat(sums).sum().sqrt()
             if loss_scale and not self.norm.isfinite():
                 return
         for batch in batches:
             batch.update(unscale, self.norm, self.max_norm)
-        torch._foreach_add_(steps, torch.ones(()), alpha=1)  # a number is wrapped anew for each
+        one = torch.ones((), device="cpu")  # a number would be wrapped anew for each
+        torch._foreach_add_(steps, one, alpha=1)
         increment_version([value for _, value in live] + list(rounded.values()))
 
     def _batches(

@@ -203,6 +203,9 @@ class TestMma(Contract):
 @pytest.mark.sm90
 class TestWgmma(Contract):
     rung = "wgmma"
+    # A causal call's first queries have few keys. If one of those takes nearly all the weight, a
+    # right kernel that finds delta from the rounded result can exceed the bound by chance.
+    causal_query_scale = 0.25
     graded = pytest.mark.exercise("attention_backward_wgmma")
 
     @pytest.fixture(autouse=True)

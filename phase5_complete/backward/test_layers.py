@@ -187,7 +187,9 @@ def through_norm_backward(centres, activation=0, eps=1e-5):
 @pytest.mark.exercise("norm_backward")
 @pytest.mark.parametrize("centres", [True, False], ids=["layer_norm", "rms_norm"])
 @pytest.mark.parametrize(
-    ("rows", "width", "dtype"), [(331, 67, FP32), (5, 1500, FP16), (3, 5001, FP16)], ids=str
+    ("rows", "width", "dtype"),
+    [(331, 67, FP32), (5, 768, FP16), (5, 1500, FP16), (3, 5001, FP16)],
+    ids=str,
 )
 def test_norm_gradients(rows, width, dtype, centres, device):
     x, weight, bias = randn(device, dtype, (rows, width), width, width)

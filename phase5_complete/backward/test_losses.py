@@ -69,7 +69,7 @@ def test_padded_rows_in_place(classes, pitch, device):
 
 
 @pytest.mark.exercise("cross_entropy")
-@pytest.mark.parametrize("level", [0.0, 1e30, -3e38])
+@pytest.mark.parametrize("level", [0.0, 1e30, -1e30, -3e38])
 def test_all_but_the_last_two_logits_are_minus_infinity(level, device):
     logits = torch.full((1, 40_000), -math.inf, device=device)
     logits[0, -2:] = level

@@ -17,6 +17,11 @@ def is_built_by_type(source: Path, card: Card) -> bool:
     )
 
 
+def usual_flags(source: Path, card: Card) -> tuple[str, ...]:
+    """For a build that starts before its call is known."""
+    return flags_for() if is_built_by_type(source, card) else ()
+
+
 def flags_for(dtypes: Collection[str] = ()) -> tuple[str, ...]:
     """For the build that serves a call with tensors of these dtypes. With neither, FP16's."""
     first, *others = [name for name in _TYPES if name in dtypes] or ["float16"]

@@ -63,8 +63,7 @@ def start_nvcc(source: Path, card: Card) -> None:
 
     def build() -> None:
         with contextlib.suppress(BuildError, ToolchainError):
-            flags = halves.flags_for() if halves.is_built_by_type(source, card) else ()
-            disassembly(source, card, flags)
+            disassembly(source, card, halves.usual_flags(source, card))
 
     threading.Thread(target=build, daemon=True).start()
 

@@ -22,6 +22,7 @@ class GradientContract:
     attention: Any  # a subclass wraps both in staticmethod()
     reference: Any
     dtype = torch.float32
+    causal_query_scale = 1.0
 
     def draw(self, device: torch.device, *shape: int) -> list[Tensor]:
         batch, heads, kv_heads, queries, keys, head_dim, value_dim = shape
@@ -46,9 +47,7 @@ class GradientContract:
     def check_shape(self, name: str, device: torch.device) -> None:
         *sizes, is_causal = SHAPES[name]
         q, k, v = self.draw(device, *sizes)
-        # A causal call's first queries have few keys. If one of those takes nearly all the weight,
-        # a right kernel that finds delta from the rounded result can exceed the bound by chance.
-        self.check(q / 4 if is_causal else q, k, v, is_causal=is_causal)
+        self.check(q * self.causal_query_scale if is_causal else q, k, v, is_causal=is_causal)
 
     def check_padding(self, device: torch.device) -> None:
         """One sequence has holes, and one no key at all."""
