@@ -6,8 +6,7 @@ import torch
 import phase1_baseline
 import phase4_fused
 from phase4_fused.gradients import GRADIENT, _attention_backward
-from utils import emulator
-from utils.attention.testing.gradients import SHAPES, GradientContract
+from utils.attention.testing.gradients import FULL_SIZES, SHAPES, GradientContract, lazy_inputs
 from utils.attention.training import in_plain_form
 from utils.testing.full_size import check_full_size
 
@@ -47,11 +46,12 @@ class TestBackward(GradientContract):
 
 @graded
 @pytest.mark.emulator
-def test_gradients_at_full_size():
-    tensors = [
-        emulator.lazy_tensor([1, 67, 600_001, 64], torch.float32).transpose(1, 2) for _ in range(4)
-    ]
-    check_full_size(lambda *inputs: _attention_backward(*inputs, None, False, None)[0], *tensors)
+@pytest.mark.parametrize("sizes", FULL_SIZES, ids=str)
+def test_gradients_at_full_size(sizes):
+    def backward(q, k, v, d_out):
+        return _attention_backward(d_out, q, k, v, None, False, None)[0]
+
+    check_full_size(backward, *lazy_inputs(torch.float32, *sizes))
 
 
 def test_the_phases_attention_is_differentiable(device):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 KIB = 1024
 TURING, AMPERE, HOPPER = 75, 80, 90
+UNLIMITED, UNLIMITED_MULTIPROCESSORS = "unlimited", 2**22
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,12 +44,17 @@ CARDS = {
 
 
 def card_named(key: str) -> Card:
-    """`h100:4` is an H100 with four multiprocessors, on which small inputs fill several waves."""
+    """`h100:4` is an H100 with four multiprocessors, on which small inputs fill several waves.
+
+    On `h100:unlimited`, even the largest fill only one.
+    """
     name, has_count, count = key.lower().replace(" ", "").partition(":")
     if name not in CARDS:
         raise ValueError(f"Unknown card {key!r}. Choose from: {', '.join(CARDS)}.")
     if not has_count:
         return CARDS[name]
+    if count == UNLIMITED:
+        return dataclasses.replace(CARDS[name], multiprocessors=UNLIMITED_MULTIPROCESSORS)
     if not (count.isdecimal() and 1 <= int(count) <= CARDS[name].multiprocessors):
         most = CARDS[name].multiprocessors
         raise ValueError(f"In {key!r}, the multiprocessors must number from 1 to {most}.")
@@ -77,6 +83,12 @@ def whole_card() -> contextlib.AbstractContextManager[object]:
     """Gives a card such as `h100:4` all its multiprocessors back."""
     name, is_part, _ = os.environ.get("LADDER_CARD", "").partition(":")
     return acting_as(name) if is_part else contextlib.nullcontext()
+
+
+def unlimited_card(otherwise: str) -> contextlib.AbstractContextManager[object]:
+    """Gives the chosen card, or else this one, a multiprocessor for every block that asks."""
+    name = os.environ.get("LADDER_CARD", "").partition(":")[0] or otherwise
+    return acting_as(f"{name}:{UNLIMITED}")
 
 
 def card_of(device: torch.device, wanted_capability: int = TURING) -> Card:

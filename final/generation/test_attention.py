@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import phase1_baseline
-from final.generation.operators import SplitAttention
+from final.generation.operators import MOST_SPLITS, SplitAttention
 from utils import emulator
 from utils.checking import check
 from utils.operators.tensors import FLOATS
@@ -38,6 +38,7 @@ def test_matches_pytorch(device, dtype):
     check_attention(3, *random_inputs(device, dtype, 6, 2, 420, 24, 401))
     check_attention(5, *random_inputs(device, dtype, 2, 1, 100, 128, 97, 40))
     check_attention(None, *random_inputs(device, dtype, 1, 1, 200, 256, 150))
+    check_attention(MOST_SPLITS, *random_inputs(device, dtype, 1, 1, 2100, 16, 2063))
 
 
 @graded

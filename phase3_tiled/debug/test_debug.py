@@ -15,9 +15,11 @@ LARGE = (2_100_000, 1024)  # over 2^31 elements
 
 @pytest.mark.emulator  # a GPU lets a small overrun pass
 @pytest.mark.exercise("debug_pooling")
-@pytest.mark.parametrize("shape", [(5, 5), (3, 8), (40, 131)], ids=str)
+@pytest.mark.parametrize("shape", [(5, 5), (3, 8), (40, 131), (3, 2063)], ids=str)
 def test_pooling(shape):
     check_pooling(torch.randn(shape))
+    if shape == (5, 5):
+        check_full_size(pooling, emulator.lazy_tensor([9999, 9999]))
 
 
 def check_pooling(x):

@@ -63,7 +63,14 @@ def look_back(tile, complete, slow=-1, device="cpu"):
 @pytest.mark.exercise("scan_look_back")
 @pytest.mark.parametrize(
     ("tile", "complete"),
-    [(5, [0, 1, 2]), (0, []), (40, [0, 8]), (40, [0, 7]), (150, [0, 20, 50, 51])],
+    [
+        (5, [0, 1, 2]),
+        (0, []),
+        (40, [0, 8]),
+        (40, [0, 7]),
+        (150, [0, 20, 50, 51]),
+        (70_001, [0, 68_000]),
+    ],
     ids=str,
 )
 def test_it_looks_back_to_the_nearest_complete_sum(tile, complete, device):

@@ -4,10 +4,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from phase3_tiled.sort import DIGITS, TILE, argsort, count_digits, scatter_by_digit
+from phase3_tiled.sort import DIGITS, MAX_KEYS, TILE, argsort, count_digits, scatter_by_digit
+from utils import emulator
 from utils.checking import check_exact
 from utils.emulator.counts import SECTOR_BYTES
 from utils.testing import contracts
+from utils.testing.full_size import check_full_size
 from utils.testing.technique import assert_coalesced, counts_of
 
 # Keys, the largest of them, and the shift. In the third case, all have one digit.
@@ -45,6 +47,15 @@ def check_scatter(keys, shift):
     )
 
 
+def check_the_most_keys():
+    """The last tile ends just short of 2^31, where an index one tile further overflows."""
+    keys, order = (emulator.lazy_tensor([MAX_KEYS], torch.int32) for _ in range(2))
+    starts = emulator.lazy_tensor([DIGITS * -(-MAX_KEYS // TILE)], torch.int32)
+    check_full_size(count_digits, keys, 0, reads=[keys])
+    with emulator.sampling():
+        scatter_by_digit(keys, order, 0, starts)
+
+
 @CASES
 @pytest.mark.exercise("radix_sort_pass")
 def test_counts(count, most, shift, device):
@@ -71,6 +82,7 @@ def test_keys_leave_in_long_runs():
         f"The stores use {used:.0%} of the sectors that they touch. Group the tile in shared "
         "memory, and then store it in that order."
     )
+    check_the_most_keys()
 
 
 @pytest.mark.parametrize(("count", "bits"), [(3000, 4), (3000, 31), (500, 6), (0, 31)])

@@ -155,16 +155,21 @@ def _fill_gradients(
     lower_right: bool,
     dropout_p: float,
 ) -> Plan[None]:
-    def inputs_of(q: Any, k: Any, v: Any, mask: Any, *_: object) -> AttentionInputs:
+    def inputs_of(q: Any, k: Any, v: Any, mask: Any) -> AttentionInputs:
         return AttentionInputs.of(q, k, v, mask, is_causal, scale, lower_right)
 
-    def with_zeros(*arguments: Any) -> None:
-        for gradient in arguments[:3]:
+    def with_zeros(dq: Any, dk: Any, dv: Any, *_: object) -> None:
+        for gradient in (dq, dk, dv):
             gradient.zero_()
 
-    def recomputed(dq: Any, dk: Any, dv: Any, d_out: Any, *saved: Any) -> None:
+    def recomputed(*arguments: Any) -> None:
+        dq, dk, dv, d_out, q, k, v, mask, seed, *_ = arguments
         results = Results(None, dq, dk, dv)
-        rungs.recompute(inputs_of(*saved), d_out, results, saved[4], dropout_p, rung)
+        rungs.recompute(inputs_of(q, k, v, mask), d_out, results, seed, dropout_p, rung)
+
+    def from_levels(*arguments: Any) -> None:
+        dq, dk, dv, d_out, q, k, v, mask, _seed, out, levels, *_ = arguments
+        on_hopper(dq, dk, dv, d_out, q, k, v, mask, out, levels)
 
     inputs = inputs_of(q, k, v, attn_mask)
     if 0 in inputs.scores_shape:
@@ -172,4 +177,4 @@ def _fill_gradients(
     if out is None:
         return recomputed
     on_hopper = rungs.on_hopper(inputs)
-    return lambda *arguments: on_hopper(*arguments[:8], *arguments[9:11])  # no seed, and no options
+    return from_levels

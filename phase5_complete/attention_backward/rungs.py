@@ -11,7 +11,7 @@ import torch
 from phase4_fused.gradients import BACKWARD as CUDA_CORES
 from phase5_complete.flash_attention.operators import RUNGS
 from utils.attention import AttentionInputs
-from utils.attention.arguments import unexpanded
+from utils.attention.arguments import of_rank, unexpanded
 from utils.attention.training import Results, run_passes
 from utils.build.launcher import Extension, Launcher
 from utils.build.variants import c_type
@@ -57,8 +57,7 @@ def on_hopper(inputs: AttentionInputs) -> Callable[..., None]:
     def launch(*tensors: Any) -> None:
         *before, mask, out, levels = tensors
         if mask is not None:
-            rows = mask[(None,) * (4 - mask.dim())][:, :1, :1]
-            mask = rows.expand(-1, 1, 1, keys).contiguous()
+            mask = of_rank(mask, 4)[:, :1, :1].expand(-1, 1, 1, keys).contiguous()
         native(*before, mask, out, levels, *settings)
 
     return launch

@@ -11,7 +11,7 @@ from phase5_complete import attention, split_heads
 from phase5_complete.attention_backward import rungs
 from utils import emulator
 from utils.attention import AttentionInputs
-from utils.attention.testing.gradients import SHAPES, GradientContract
+from utils.attention.testing.gradients import FULL_SIZES, SHAPES, GradientContract, lazy_inputs
 from utils.attention.training import Results, in_plain_form
 from utils.cards import AMPERE, acting_as, card_of
 from utils.checking import check
@@ -113,19 +113,18 @@ class Contract(GradientContract):
 
         check_gradients(ours, reference, q, k, v, mask)
 
-    def check_at_full_size(self):
+    def check_at_full_size(self, sizes):
         def backward(q, k, v, d_out):
             inputs = AttentionInputs.of(q, k, v, None, False, None)
             results = Results(None, *(new_output(x.shape, x) for x in (q, k, v)))
             if self.rung == "wgmma":
                 levels = new_output(q.shape[:3], q, FP32)
-                rungs.on_hopper(inputs)(*results[1:], d_out, q, k, v, None, v, levels)
+                rungs.on_hopper(inputs)(*results[1:], d_out, q, k, v, None, d_out, levels)
             else:
                 rungs.recompute(inputs, d_out, results, None, 0.0, self.rung)
             return results[1]
 
-        tensors = [emulator.lazy_tensor([70_001, 4, 129, 64], FP16) for _ in range(4)]
-        check_full_size(backward, *tensors)
+        check_full_size(backward, *lazy_inputs(FP16, *sizes), is_persistent=self.rung == "wgmma")
 
     @pytest.mark.gpu
     @pytest.mark.parametrize("head_dim", [64, 128])
@@ -151,8 +150,9 @@ class TestMma(Contract):
 
     @graded
     @pytest.mark.emulator
-    def test_full_size(self):
-        self.check_at_full_size()
+    @pytest.mark.parametrize("sizes", FULL_SIZES, ids=str)
+    def test_full_size(self, sizes):
+        self.check_at_full_size(sizes)
 
     @graded
     def test_masked_gradients(self, device):
@@ -219,8 +219,9 @@ class TestWgmma(Contract):
 
     @graded
     @pytest.mark.emulator
-    def test_full_size(self):
-        self.check_at_full_size()
+    @pytest.mark.parametrize("sizes", FULL_SIZES, ids=str)
+    def test_full_size(self, sizes):
+        self.check_at_full_size(sizes)
 
     @graded
     def test_masked_gradients(self, device):

@@ -75,6 +75,7 @@ def test_a_gate(device):
 def test_slopes_at_full_size():
     d_out, x = (emulator.lazy_tensor([PAST_INT32], FP16) for _ in range(2))
     check_full_size(activation_backward, d_out, x, 2, 1.0)
+    check_full_size(lambda *inputs: gate_backward(*inputs, 3, 1.0)[0], d_out, x, x)
 
 
 @pytest.mark.parametrize(("name", "options"), [("gelu", {}), ("swish", {"beta": 0.7})])
@@ -224,8 +225,9 @@ def test_rms_norm_never_divides_by_its_weight(device):
 
 @pytest.mark.emulator
 @pytest.mark.exercise("norm_backward")
-def test_norm_gradients_at_full_size():
-    dy, x = (emulator.lazy_tensor([2**22 + 3, 768], FP16) for _ in range(2))
+@pytest.mark.parametrize("shape", [(2**22 + 3, 768), (2**19 + 3, 5008)], ids=str)
+def test_norm_gradients_at_full_size(shape):
+    dy, x = (emulator.lazy_tensor(shape, FP16) for _ in range(2))
     check_full_size(lambda *rows: norm_backward(*rows, *[None] * 4, 1e-5, True, 0)[0], dy, x)
 
 
@@ -255,18 +257,22 @@ def test_rope(device):
 
 
 @pytest.mark.exercise("embedding_backward")
-@pytest.mark.parametrize(("width", "dtype"), [(7, FP32), (264, FP16)], ids=str)
-def test_embedding(width, dtype, device):
+@pytest.mark.parametrize(
+    ("length", "width", "dtype"), [(50, 7, FP32), (50, 1064, FP16), (1100, 8, FP32)], ids=str
+)
+def test_embedding(length, width, dtype, device):
     """Some rows are used often, the first and the last too, and most never."""
-    ids = torch.tensor([0, 3, 3, 41, 98], device=device)[torch.randint(5, (3, 50))]
-    check_gradients(*both("embedding"), ids, *randn(device, dtype, (99, width)), reduction=150)
+    ids = torch.tensor([0, 3, 3, 41, 98], device=device)[torch.randint(5, (3, length))]
+    (table,) = randn(device, dtype, (99, width))
+    check_gradients(*both("embedding"), ids, table, reduction=ids.numel())
 
 
 @pytest.mark.emulator
 @pytest.mark.exercise("embedding_backward")
 def test_embedding_at_full_size():
-    ids, rows = torch.tensor([5, 2**20 + 1]), 2**20 + 3
-    check_full_size(embedding_backward, torch.zeros(2, 4096, dtype=FP16), ids, rows)
+    """Each token has a row of its own, so the last block reads the end of d_out."""
+    ids = torch.arange(2**19 + 3)
+    check_full_size(embedding_backward, emulator.lazy_tensor([len(ids), 4104], FP16), ids, len(ids))
 
 
 @pytest.mark.parametrize("name", ["linear", "layer_norm", "mlp"])

@@ -21,6 +21,7 @@ from utils.testing.technique import assert_on_tensor_cores, assert_stores_once
 
 FP32, FP16, BF16 = torch.float32, torch.float16, torch.bfloat16
 SPLIT_HEADROOM = 14  # kSplitHeadroom
+LONG_SIDES = [(1031, 8, 16), (3, 8200, 16), (5, 40, 8200)]
 
 # For each rung: its exercise, its usual dtype, and whether it needs Hopper.
 EXERCISES = {
@@ -62,7 +63,7 @@ def test_sizes(shape, rung, dtype, device):
 
 
 @each_rung("naive", "cublas_gate", "wmma", graded=True)
-@pytest.mark.parametrize("shape", [(1031, 8, 16), (3, 8200, 16), (5, 40, 8200)], ids=str)
+@pytest.mark.parametrize("shape", LONG_SIDES, ids=str)
 def test_one_long_side(shape, rung, dtype, device):
     check_swiglu(rung, *draw(*shape, dtype, device))
 
@@ -131,6 +132,8 @@ def test_wmma_stores_neither_product(device):
 def test_wgmma_blocks_take_several_tiles(dtype, device):
     m, h = (2200, 1288) if device.type == "cuda" else (530, 328)
     check_swiglu("wgmma", *draw(m, h, 392, dtype, device))
+    for shape in LONG_SIDES if dtype == FP16 else ():
+        check_swiglu("wgmma", *draw(*shape, dtype, device))
 
 
 def spread_over_fp32(m, n, k, device):

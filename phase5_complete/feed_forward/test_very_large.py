@@ -27,7 +27,8 @@ def lazy(dtype, *sizes):
 
 
 def sample_swiglu(rung, dtype, m, h, k):
-    return check_full_size(swiglu, *lazy(dtype, (m, k), (k, h), (k, h), (h,), (h,)), rung=rung)
+    inputs = lazy(dtype, (m, k), (k, h), (k, h), (h,), (h,))
+    return check_full_size(swiglu, *inputs, rung=rung, is_persistent=rung == "wgmma")
 
 
 def sample_gate(tuning, m, h):
@@ -68,7 +69,8 @@ def check_split_product():
     for m, h, k in SHAPES:
         (out,), parts = lazy(FP32, (m, h)), lazy(FP16, (m, 2, k), (k, 2, 2 * h))
         operands = *parts, *lazy(torch.int32, (m,), (2 * h,)), *lazy(FP32, (h,), (h,))
-        check_full_size(SPLIT_PRODUCT, *operands, out, 1.0, (m, h, k), writes=[out])
+        arguments = *operands, out, 1.0, (m, h, k)
+        check_full_size(SPLIT_PRODUCT, *arguments, writes=[out], is_persistent=True)
 
 
 CHECKS = {

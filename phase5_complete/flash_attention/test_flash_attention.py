@@ -146,7 +146,7 @@ def test_full_size(rung, batch, heads, queries, keys):
     """Heads lie side by side, as in a projection, so that one head's rows span 2^31 elements."""
     sizes = ((batch, rows, heads, 64) for rows in (queries, keys, keys))
     q, k, v = (emulator.lazy_tensor(size, usual_dtype(rung)).transpose(1, 2) for size in sizes)
-    check_full_size(attention, q, k, v, rung=rung)
+    check_full_size(attention, q, k, v, rung=rung, is_persistent=rung == "wgmma")
 
 
 @pytest.mark.emulator

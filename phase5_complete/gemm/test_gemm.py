@@ -117,7 +117,7 @@ def test_full_size(shape, rung, dtype):
     m, n, k = shape
     sizes = (m, k), (n, k), (n,), (m, n)
     *inputs, residual = (emulator.lazy_tensor(size, dtype) for size in sizes)
-    check_full_size(linear, *inputs, residual=residual, rung=rung)
+    check_full_size(linear, *inputs, residual=residual, rung=rung, is_persistent=rung == "wgmma")
 
 
 def check_tile(launcher, tile, shape, dtype, device):

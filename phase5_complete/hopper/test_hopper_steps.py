@@ -5,10 +5,12 @@ from functools import partial
 import pytest
 import torch
 
-from phase5_complete.hopper import copy, product
+from phase5_complete.hopper import MAX_SIDE, copy, product
+from utils import emulator
 from utils.cards import HOPPER, acting_as, card_of
 from utils.checking import check, check_exact
 from utils.testing import contracts
+from utils.testing.full_size import check_full_size
 from utils.testing.technique import counts_of, graded_rungs
 
 RUNGS = graded_rungs(**{name: name for name in ("wgmma_tile", "tma_pipeline", "specialised_warps")})
@@ -36,7 +38,7 @@ def check_product(rung, M, N, K, device="cpu"):
 
 
 @pytest.mark.exercise("tma_copy")
-@pytest.mark.parametrize("shape", [(128, 64), (1, 8), (300, 200)], ids=str)
+@pytest.mark.parametrize("shape", [(128, 64), (1, 8), (300, 200), (1031, 8), (3, 1032)], ids=str)
 def test_copy(shape, device):
     check_copy(*shape, device)
 
@@ -48,17 +50,22 @@ def test_tma_moves_every_byte():
     for access in ("load", "store"):
         moved = counts[f"bulk_{access}_bytes"]
         assert moved == 2 * 256 * 192, f"TMA {access}s {moved:,} bytes of {2 * 256 * 192:,}."
+    for shape in (MAX_SIDE, 1032), (1031, MAX_SIDE):
+        check_full_size(copy, emulator.lazy_tensor(shape, torch.float16))
 
 
 @RUNGS
 @pytest.mark.parametrize(
-    "sizes", [(128, 256, 64), (1, 8, 8), (70, 40, 840), (150, 264, 136)], ids=str
+    "sizes", [(128, 256, 64), (1, 8, 8), (70, 40, 840), (150, 264, 136), (3, 8, 8200)], ids=str
 )
 def test_product(rung, sizes, device):
     check_product(rung, *sizes, device)
 
 
 def counted(rung):
+    for m, n in (MAX_SIDE, 1032), (1031, MAX_SIDE):
+        x, weight = (emulator.lazy_tensor([rows, 1032], torch.float16) for rows in (m, n))
+        check_full_size(product, x, weight, rung=rung)
     counts = counts_of(check_product, rung, M, N, K)
     assert counts["tensor_core_flops"] >= 2 * M * N * K, "The tensor cores must do the products."
     return counts

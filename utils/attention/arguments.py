@@ -37,10 +37,10 @@ class AttentionInputs:
         scale = 1 / math.sqrt(q.shape[-1]) if scale is None else float(scale)
         if q.dim() == k.dim() == v.dim() == 3 and len(q) == len(k) == len(v):
             q, k, v = q[:, None], k[:, None], v[:, None]
-            mask = None if mask is None else _of_rank(mask, 3)[:, None]
+            mask = None if mask is None else of_rank(mask, 3)[:, None]
         if not is_plain(q, k, v):
             q, k, v, mask = _broadcast(q, k, v, mask)
-        mask = None if mask is None else _of_rank(mask, 4)
+        mask = None if mask is None else of_rank(mask, 4)
         return AttentionInputs(q, k, v, mask, is_causal, scale, lower_right)
 
     @property
@@ -219,7 +219,7 @@ def _broadcast(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: torch.Te
     outer, heads = batch[:-1], batch[-1]
 
     def merged(x: torch.Tensor) -> torch.Tensor:
-        x = _of_rank(x, len(outer) + 3)
+        x = of_rank(x, len(outer) + 3)
         return x.expand(*outer, -1, -1, -1).flatten(0, -4)
 
     q, k, v = merged(q).expand(-1, heads, -1, -1), merged(k), merged(v)
@@ -233,7 +233,7 @@ def with_heads(x: torch.Tensor, heads: int) -> torch.Tensor:
     return x if x.shape[-3] >= heads else x.repeat_interleave(heads // x.shape[-3], dim=-3)
 
 
-def _of_rank(x: torch.Tensor, rank: int) -> torch.Tensor:
+def of_rank(x: torch.Tensor, rank: int) -> torch.Tensor:
     return x if x.dim() == rank else x[(None,) * (rank - x.dim())]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from utils import emulator
-from utils.cards import whole_card
+from utils.cards import unlimited_card, whole_card
 from utils.emulator import KernelFault, Launch
 
 # A count of elements that an int cannot hold. It leaves a ragged last block.
@@ -28,6 +28,7 @@ def check_full_size(
     writes: Sequence[torch.Tensor] = (),
     reads: Sequence[torch.Tensor] = (),
     may_be_narrow: bool = False,
+    is_persistent: bool = False,
     **options: Any,
 ) -> list[Launch]:
     """Raises unless the sampled launches of `operator(*inputs, **options)` would serve on a GPU.
@@ -35,17 +36,18 @@ def check_full_size(
     `writes` are the tensors that they must fill, if the operator does not return its output.
     `reads` are those that they must load whole, which matters if the output is small.
     `may_be_narrow` is for a task that lets a few blocks do all the work.
+    `is_persistent` is for a Hopper kernel whose given launch has a block for each multiprocessor.
+    A sample never reaches those blocks' last tiles, so it also runs with a block for each tile.
     """
     shapes = ", ".join(str(list(x.shape)) for x in inputs if isinstance(x, torch.Tensor))
     where = f"At full size, with inputs {shapes}"
     try:
-        with (
-            whole_card(),
-            torch.no_grad(),
-            emulator.sampling(),
-            emulator.listing_launches() as launches,
-        ):
-            result = operator(*inputs, **options)
+        with torch.no_grad(), emulator.sampling():
+            with whole_card(), emulator.listing_launches() as launches:
+                result = operator(*inputs, **options)
+            if is_persistent:
+                with unlimited_card("h100"):
+                    operator(*inputs, **options)
     except KernelFault as fault:
         fault.description = f"{where}:\n{fault.description}"
         raise

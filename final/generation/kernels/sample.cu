@@ -74,6 +74,7 @@ __device__ int pick(const T* row, int vocabulary, float temperature, float top_k
   // BEGIN SOLUTION decode_sample: At temperature 0, the first largest logit. Otherwise keep the
   //   top_k largest, then the fewest of those that hold top_p of their weight, and ties with
   //   either. In the order of the tokens, return the one in which draw * their weight falls.
+  //   The vocabulary may have up to 2^24 tokens.
   float own_largest = -INFINITY;
   int own_token = 0;
   for_each_logit(row, vocabulary, [&](int token, float logit) {

@@ -82,6 +82,9 @@ def test_packed_heads_and_split_keys(attend, rung, packing, splits, device):
     q, k, v = inputs_for(device, 2, 6, 2, 45, 700)
     check_every_height(rung, q, k, v, packing=packing, splits=splits)
     check_every_height(rung, q, k, v, is_causal=True, packing=packing, splits=splits)
+    if splits == 1:
+        check(attend, reference, *inputs_for(device, 1, 1, 1, 1063, 21))
+        check_every_height(rung, *inputs_for(device, 1, 1, 1, 3, 8209))
 
 
 @each_rung(graded=True)
@@ -116,10 +119,14 @@ def test_hidden_blocks_are_skipped(attend, rung, device):
 
 @pytest.mark.emulator
 @each_rung(graded=True)
-@pytest.mark.parametrize(("heads", "queries", "keys"), [(65_537, 523, 67), (65_537, 67, 523)])
-def test_full_size(attend, heads, queries, keys):
-    sizes = ((1, rows, heads, 64) for rows in (queries, keys, keys))
-    check_full_size(attend, *(emulator.lazy_tensor(size, FP16).transpose(1, 2) for size in sizes))
+@pytest.mark.parametrize(
+    ("batch", "heads", "queries", "keys"),
+    [(1, 65_537, 523, 67), (1, 65_537, 67, 523), (701, 1, 70_001, 70_001)],
+)
+def test_full_size(attend, rung, batch, heads, queries, keys):
+    sizes = ((batch, rows, heads, 64) for rows in (queries, keys, keys))
+    q, k, v = (emulator.lazy_tensor(size, FP16).transpose(1, 2) for size in sizes)
+    check_full_size(attend, q, k, v, is_persistent=rung == "wgmma_general")
 
 
 @each_rung()

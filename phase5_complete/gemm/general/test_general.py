@@ -26,7 +26,9 @@ H100 = CARDS["h100"]
 
 
 @pytest.mark.exercise("gemm_few_rows")
-@pytest.mark.parametrize("shape", [(1, 8, 8), (16, 72, 200), (9, 40, 5000), (7, 139, 523)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1, 8, 8), (16, 72, 200), (9, 40, 5000), (7, 139, 523), (3, 1063, 16)], ids=str
+)
 def test_few_rows(shape, device):
     x, weight, bias, residual = draw(*shape, FP16, device)
     check_linear("few_rows", x, weight, bias, activation="swish", residual=residual)
@@ -90,8 +92,9 @@ def check_schedule(forced, shape, device, activation=None):
         (Schedule(Tile(64, 64), 4, 3, 5), (50, 136, 520)),
         (Schedule(Tile(64, 64), 4, 3, 5), (50, 144, 520)),
         (Schedule(Tile(256, 160, 1, 2), 2, 3, 2), (300, 696, 200)),
+        (Schedule(Tile(64, 64), 4, 3, 32), (1031, 8, 4104)),
     ],
-    ids=["all tiles", "N ends with a whole entry", "the last three"],
+    ids=["all tiles", "N ends with a whole entry", "the last three", "many parts"],
 )
 def test_a_split_last_wave(forced, shape, device):
     check_schedule(forced, shape, device, "gelu_tanh")

@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import Tensor
 
+from utils import emulator
 from utils.checking.gradients import check_gradients
 
 # batch, heads, KV heads, queries, keys, head size, V's head size, is_causal
@@ -15,7 +16,19 @@ SHAPES = {
     "causal groups": (1, 4, 2, 150, 150, 64, 64, True),
     "unseen keys": (1, 2, 2, 37, 290, 24, 56, True),
     "wide": (1, 2, 1, 140, 131, 128, 104, True),
+    "many keys": (1, 1, 1, 21, 2063, 16, 8, False),
+    "many queries": (1, 1, 1, 1063, 21, 8, 16, False),
 }
+# batch, heads, queries, keys
+FULL_SIZES = [(70_001, 4, 129, 129), (1, 600_001, 67, 67), (701, 1, 70_001, 70_001)]
+
+
+def lazy_inputs(
+    dtype: torch.dtype, batch: int, heads: int, queries: int, keys: int
+) -> list[Tensor]:
+    """q, k, v and d_out. Heads lie side by side, so that one head's rows may span 2^31 elements."""
+    sizes = ((batch, rows, heads, 64) for rows in (queries, keys, keys, queries))
+    return [emulator.lazy_tensor(size, dtype).transpose(1, 2) for size in sizes]
 
 
 class GradientContract:
