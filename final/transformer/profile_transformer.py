@@ -33,9 +33,10 @@ SECONDS_EACH, SECONDS_EACH_IF_COMPILED = 0.012, 0.1
 
 SAME_WORK = (
     f"All variants have the same weights. {FP32} is the baseline with TF32 off; the FP16 peers use "
-    "SDPA, and torch.compile runs in its default mode with static shapes. Every variant takes new "
-    "ids in each call, which the peers' graphs copy in. Those graphs leave the logits in a buffer "
-    "that the next call overwrites; ours returns a new tensor, and checks that no weight has moved."
+    "SDPA. torch.compile has static shapes, and the targets take the faster of its default mode "
+    "and max-autotune. Every variant takes new ids in each call, which the peers' graphs copy in. "
+    "Those graphs leave the logits in a buffer that the next call overwrites; ours returns a new "
+    "tensor, and checks that no weight has moved."
 )
 
 
@@ -64,7 +65,10 @@ def profile(device: torch.device, out: Path) -> Section:
 
 
 def warm_up(device: torch.device) -> None:
-    """Fills torch.compile's cache, and builds the products' variants."""
+    """Fills torch.compile's cache, and builds the products' variants.
+
+    max-autotune is left out: it would choose its kernels on a crowded card, and keep them.
+    """
     layers = [
         (Draw(batch * length, n, k), activation)
         for size, (batch, length) in itertools.product(SIZES, SHAPES)
@@ -73,8 +77,8 @@ def warm_up(device: torch.device) -> None:
     build_variants(layers, lambda layer: build_for(layer[0], torch.float16, device, layer[1]))
     variants = Variants(COMPILED_SIZE, device)
     with torch.no_grad():
-        for shape, model in itertools.product(COMPILED_SHAPES, variants.compiled_peers().values()):
-            model(variants.random_ids(shape))
+        for shape in COMPILED_SHAPES:
+            variants.compiled(variants.random_ids(shape))
 
 
 @torch.no_grad()
@@ -104,9 +108,8 @@ def _report_rungs(section: Section, rungs: dict[str, dict[str, str]]) -> None:
 
 
 def _targets(records: list[Record], error_ratio: float) -> list[Target]:
-    over_fp32, over_compiled = speedups(records, OURS, FP32), speedups(records, OURS, COMPILED)
-    if over_autotuned := speedups(records, OURS, AUTOTUNED):
-        over_compiled = list(map(min, over_compiled, over_autotuned))
+    over_fp32 = speedups(records, OURS, FP32)
+    over_compiled = list(map(min, *(speedups(records, OURS, x) for x in (COMPILED, AUTOTUNED))))
     return [
         Target(f"Transformer over {FP32}, at the grid's worst point", min(over_fp32), 5),
         Target(f"Transformer over {COMPILED}, geometric mean", geometric_mean(over_compiled), 1.35),

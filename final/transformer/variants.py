@@ -1,7 +1,6 @@
 """The models that the benchmark compares: one set of weights, run in several ways."""
 
 import copy
-import os
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -72,11 +71,6 @@ class Variants:
         mode = "max-autotune-no-cudagraphs"
         return torch.compile(self.fp16, dynamic=False, fullgraph=True, mode=mode)
 
-    def compiled_peers(self) -> dict[str, Operator]:
-        """Autotuning takes minutes for each shape, so it joins only if LADDER_MAX_AUTOTUNE is 1."""
-        tunes = os.environ.get("LADDER_MAX_AUTOTUNE") == "1"
-        return {COMPILED: self.compiled} | ({AUTOTUNED: self.autotuned} if tunes else {})
-
     def random_ids(self, shape: tuple[int, int]) -> torch.Tensor:
         return torch.randint(self.size.vocabulary, shape, device=self.device)
 
@@ -86,7 +80,7 @@ class Variants:
             FP16: partial(self.fp16, ids),
             GRAPH: _as_graph(self.fp16, ids),
         }
-        compiled = self.compiled_peers() if with_compiled else {}
+        compiled = {COMPILED: self.compiled, AUTOTUNED: self.autotuned} if with_compiled else {}
         return peers | {name: _as_graph(model, ids) for name, model in compiled.items()}
 
 
