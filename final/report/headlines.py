@@ -16,6 +16,7 @@ class Headline(NamedTuple):
     usual: str = ""  # the peer that most people run, if that is another
     counts: Callable[[Record], bool] = lambda record: True
     usual_differs: str = ""  # how that peer's work differs, where its name does not say
+    tuned: str = ""  # a mode of the strongest peer, which counts in each case where it is faster
 
 
 def _is_half(record: Record) -> bool:
@@ -37,7 +38,9 @@ HEADLINES = {
     "GEMM in FP32": Headline("linear", "cuBLAS", counts=lambda r: not _is_half(r)),
     "SwiGLU in FP16": Headline("swiglu", "torch.compile", "PyTorch", _is_half),
     "SwiGLU in FP32": Headline("swiglu", "torch.compile", "PyTorch", lambda r: not _is_half(r)),
-    "the Transformer in FP16": Headline("transformer", _GRAPH, "PyTorch FP32"),
+    "the Transformer in FP16": Headline(
+        "transformer", _GRAPH, "PyTorch FP32", tuned="max-autotune + graph"
+    ),
     "attention's backward pass in BF16": Headline(
         "attention backward", "cuDNN", "FlashAttention-2"
     ),
@@ -54,6 +57,8 @@ def rows(results: Results) -> list[Row]:
         records = (each for each in results.records if each.operator == headline.operator)
         for comparison in comparisons(filter(headline.counts, records)):
             if gains := _gains(comparison, headline.strongest):
+                if headline.tuned and (over_tuned := _gains(comparison, headline.tuned)):
+                    gains = list(map(min, gains, over_tuned))
                 row: Row = {"ours": what, "strongest peer": headline.strongest}
                 row |= {"speed": ratio(geometric_mean(gains)), "clock": clocks(comparison.records)}
                 row |= {"cases": len(gains), "also": ""}

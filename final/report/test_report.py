@@ -160,12 +160,13 @@ def test_an_older_clock_is_never_called_do_bench(gpu_run):
     assert "different clocks" not in part("comparison", gpu_run, gpu_run)
 
 
-def test_a_headline_counts_the_cases_of_each_peer():
+def test_a_headline_takes_a_peers_faster_mode_and_counts_the_cases_of_each():
     records = [
         dataclasses.replace(timed(variant, ms, role, shape={"N": length}), operator="transformer")
         for length, variant, ms, role in (
             (1, "ours", 1.0, "ours"),
-            (1, "torch.compile + graph", 1.5, "peer"),
+            (1, "torch.compile + graph", 1.7, "peer"),
+            (1, "max-autotune + graph", 1.5, "peer"),
             (1, "PyTorch FP32", 2.0, "peer"),
             (2, "ours", 1.0, "ours"),
             (2, "PyTorch FP32", 8.0, "peer"),

@@ -270,9 +270,10 @@ def test_embedding(length, width, dtype, device):
 @pytest.mark.emulator
 @pytest.mark.exercise("embedding_backward")
 def test_embedding_at_full_size():
-    """Each token has a row of its own, so the last block reads the end of d_out."""
+    """Each row but the last has one token, so the last block reads the end of d_out."""
     ids = torch.arange(2**19 + 3)
-    check_full_size(embedding_backward, emulator.lazy_tensor([len(ids), 4104], FP16), ids, len(ids))
+    d_out = emulator.lazy_tensor([len(ids), 4104], FP16)
+    check_full_size(embedding_backward, d_out, ids, len(ids) + 1)
 
 
 @pytest.mark.parametrize("name", ["linear", "layer_norm", "mlp"])
