@@ -95,10 +95,14 @@ def warm_up(device: torch.device) -> None:
 
 @torch.no_grad()
 def _warm_up_case(name: str, case: Case, device: torch.device) -> None:
-    model, sizes = _model(SHAPES[name], device), (case.batch, case.prompt + TOKENS)
-    plain = on_pytorch(model)  # as `_peers` has it, or the cache would miss
+    """Holds little memory, since every warm-up shares the card."""
+    sizes = case.batch, case.prompt + TOKENS
+    plain = on_pytorch(_model(SHAPES[name], device))  # as `_peers` has it, or the cache would miss
+    torch.cuda.empty_cache()
     peers.StaticPeer(plain, Decoder(plain, *sizes, "cache")).as_graph(TOKENS, compiled=True)
-    for each in (model, *_quantized(model).values()):
+    shallow = _model(dataclasses.replace(SHAPES[name], layers=2), device)  # has every variant
+    for each in (shallow, *_quantized(shallow).values()):
+        torch.cuda.empty_cache()
         Decoder(each, *sizes)
 
 
@@ -107,7 +111,9 @@ def _has_room(name: str, device: torch.device) -> bool:
 
 
 def _model(config: Config, device: torch.device) -> LanguageModel:
-    return random_model(config, device, usable_dtype(torch.bfloat16, device, runs_kernels=True))
+    model = random_model(config, device, usable_dtype(torch.bfloat16, device, runs_kernels=True))
+    torch.cuda.empty_cache()  # of the FP32 weights that it began with
+    return model
 
 
 def _quantized(model: LanguageModel) -> dict[str, LanguageModel]:
