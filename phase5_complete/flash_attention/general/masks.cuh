@@ -12,13 +12,6 @@
 
 namespace ladder::general_attention {
 
-// cp_async_16, of which only the first `bytes` are read. The rest are zeros.
-__device__ __forceinline__ void cp_async_up_to_16(void* shared, const void* global, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
-               "l"(global), "r"(bytes)
-               : "memory");
-}
-
 template <typename P>
 class Masks {
   using Mask = typename P::Mask;
@@ -91,20 +84,28 @@ class Masks {
 #pragma unroll
     for (int lower = 0; lower < 2; ++lower) {
       const char* from = bias_rows_[lower] - shift(lower) + first_key * sizeof(Mask);
+      const int to_end =
+          min(reinterpret_cast<const char*>(work_.mask_end) - from, ptrdiff_t(16 * kPieces));
+      const int last = kFarFromTheEnd ? kPieces : to_end / 16;  // in which the whole mask ends
 #pragma unroll
       for (int first = 0; first < kPieces; first += 4) {
         const int piece = first + threadIdx.x % 4;
-        if (piece >= kPieces) continue;
-        void* to = &buffer_[own_row(lower)][piece];
-        if constexpr (kFarFromTheEnd) {
-          cp_async_16(to, from + 16 * piece);
-        } else {
-          const int left = shift(lower) + bytes - 16 * piece;
-          cp_async_up_to_16(to, from + 16 * piece, max(0, min(16, left)));
-        }
+        if (piece >= kPieces || piece == last) continue;
+        const bool is_in_row = kFarFromTheEnd || 16 * piece < shift(lower) + bytes;
+        cp_async_16(&buffer_[own_row(lower)][piece], from + 16 * piece, is_in_row);
       }
+      if (last < kPieces) copy_last_piece(&buffer_[own_row(lower)][last], from + 16 * last);
     }
     cp_async_commit();
+  }
+
+  // cp.async can be told to read only part of a piece, but compute-sanitizer counts all of it.
+  __device__ __forceinline__ void copy_last_piece(void* to, const void* from) const {
+    const Mask* values = static_cast<const Mask*>(from);
+#pragma unroll 1
+    for (int i = threadIdx.x % 4; i < 16 / sizeof(Mask); i += 4) {
+      static_cast<Mask*>(to)[i] = values + i < work_.mask_end ? values[i] : Mask{};
+    }
   }
 
   __device__ __forceinline__ void add_bias(float (&scores)[kChunks][4], bool masked) {

@@ -179,7 +179,6 @@ class Consumer {
         ldmatrix_x4(queries_[i], shared_.q[0].chunk(row, 16 * i + column));
       }
       fence_async_proxy();  // these reads come before the next TMA write
-      __syncwarp();
       release(shared_.q_handoff, q_at_);
     }
   }
@@ -227,6 +226,7 @@ class Consumer {
 
   template <int kStages>
   __device__ __forceinline__ static void release(Handoff* handoffs, RingPosition<kStages>& at) {
+    __syncwarp();  // every lane has read the stage, or what came with it
     if (threadIdx.x % kWarpSize == 0) handoffs[at.stage].empty.arrive();
     at.advance();
   }

@@ -84,6 +84,7 @@ struct Work : Problem<typename P::T, typename P::Mask> {
   int packs, tile_queries, tiles, blocks;
   bool batches_first;  // whether neighbouring tiles differ in their batch, or else in their pack
   TileOrder order;
+  const typename P::Mask* mask_end = nullptr;
 
   explicit Work(const Given& given)
       : Given(given),
@@ -98,7 +99,10 @@ struct Work : Problem<typename P::T, typename P::Mask> {
         order(1, int64_t(given.batches()) * packs, 1, given.queries(), tile_queries,
               given.mask.data || given.diagonal < given.keys()
                   ? sizeof(typename P::T) * given.keys() * (given.k.size[3] + given.v.size[3])
-                  : 0) {}
+                  : 0) {
+    const auto& size = given.mask.size;
+    if (given.mask.data) mask_end = given.mask.at(size[0] - 1, size[1] - 1, size[2] - 1) + size[3];
+  }
 
   __host__ __device__ int count() const { return order.count() * this->splits; }
 
