@@ -341,15 +341,7 @@ def test_the_readme_and_the_docs_say_what_the_recorded_run_says(monkeypatch):
 def test_no_renamed_operator_or_peer_drops_out_of_the_docs():
     recorded = load_results(account.RECORDED)
     assert overview.technique_gains(recorded).rows
-    unrecorded = {
-        "attention sweep",
-        "linear sweep",
-        "attention backward",
-        "training step",
-        "token",
-    }
     assert [(row[0], bool(row[-1])) for row in headlines.table(recorded).rows] == [
-        (what, bool(headline.usual))
+        (what, bool(headline.usual) or headline.operator.endswith("sweep"))
         for what, headline in headlines.HEADLINES.items()
-        if headline.operator not in unrecorded
     ]
