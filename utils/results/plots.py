@@ -20,6 +20,7 @@ from utils.results.tables import figure, size
 
 _MOST_BARS = 45
 _POINTS_OF_A_SWEEP = 4
+_RUNGS_OF_A_LADDER = 6
 
 
 class Point(NamedTuple):
@@ -57,8 +58,14 @@ def comparison_plots(whole: Comparison) -> list[Figure]:
         shown.operator, [c for c in shown.cases if len(c) > 1 and c not in swept.cases]
     )
     charts = []
+    if len(rest.records) > _MOST_BARS:
+        ladders = [Comparison(rest.operator, [case]) for case in rest.cases if _is_ladder(case)]
+        for number, ladder in enumerate(ladders, start=1):
+            charts.append(_times(ladder, colours))
+            charts[-1].set_label(f"{charts[-1].get_label()}_ladder_{number}")
+        rest = Comparison(rest.operator, [case for case in rest.cases if not _is_ladder(case)])
     if rest.cases:
-        draw = _times if len(rest.cases) == 1 else _rates
+        draw = _times if len(rest.cases) == 1 else _by_case
         charts.append((draw if len(rest.records) <= _MOST_BARS else _scatter)(rest, colours))
     if sweeps:
         charts.append(_scaling(swept, sweeps, colours))
@@ -102,15 +109,17 @@ def _times(comparison: Comparison, colours: Colours) -> Figure:
     return bar_chart(comparison.operator, comparison.title, "ms, shorter is better", groups)
 
 
-def _rates(comparison: Comparison, colours: Colours) -> Figure:
+def _by_case(comparison: Comparison, colours: Colours) -> Figure:
+    """An operator's rates, or a model's times."""
+    is_model = comparison.records[0].clock == "wall"
+    value = milliseconds if is_model else comparison.rate
+
     def bars(case: Case) -> list[Bar]:
-        rates = {
-            name: comparison.rate(case[name]) for name in comparison.variants() if name in case
-        }
-        return [Bar(rate, colours[name], f"{name}: {figure(rate)}") for name, rate in rates.items()]
+        values = {name: value(case[name]) for name in comparison.variants() if name in case}
+        return [Bar(x, colours[name], f"{name}: {figure(x)}") for name, x in values.items()]
 
     groups = [(comparison.label(case), bars(case)) for case in comparison.cases]
-    unit = f"{comparison.rate_unit}, longer is better"
+    unit = "ms, shorter is better" if is_model else f"{comparison.rate_unit}, longer is better"
     return bar_chart(comparison.operator, comparison.title, unit, groups)
 
 
@@ -160,6 +169,10 @@ def _lines(comparison: Comparison, point: Callable[[Record], XY]) -> dict[str, l
         name: [point(case[name]) for case in comparison.cases if name in case]
         for name in comparison.variants()
     }
+
+
+def _is_ladder(case: Case) -> bool:
+    return sum(record.role == "ours" for record in case.values()) >= _RUNGS_OF_A_LADDER
 
 
 def _sweeps(comparison: Comparison) -> list[Comparison]:

@@ -142,6 +142,16 @@ def test_lengths_become_a_scaling_chart_of_the_measured_rates():
     assert mine.get_xydata().tolist() == [[1, 1], [2, 2], [4, 4], [8, 8]]
 
 
+def test_a_whole_ladder_among_many_cases_has_a_chart_of_its_own():
+    many = [each for b in range(2, 30) for each in case({"B": b}, mine=1, peer=2)]
+    (rung,) = case({"B": 1}, mine=1)
+    rungs = [dataclasses.replace(rung, variant=f"rung {ms}", time_ms=ms) for ms in range(6, 0, -1)]
+    ladder, scatter = comparison_plots(*comparisons(rungs + many))
+    assert [bar.get_width() for bar in ladder.axes[0].patches] == [1, 2, 3, 4, 5, 6]
+    assert ladder.get_label() != scatter.get_label()
+    assert scatter.get_suptitle().endswith("28 cases")
+
+
 def test_every_kind_of_series_is_drawn(tmp_path):
     records = [each for b in range(1, 24) for each in case({"B": b}, b * 10**9, mine=b, peer=2)]
     data = {
