@@ -20,7 +20,8 @@ from utils.checking import check
 def test_each_operator(name, rows, device):
     x, weight, bias = (torch.randn(shape).to(device) for shape in ((rows, 1000), 1000, 1000))
     inputs = (x, weight, bias) if name.startswith("layer_norm") else (x,)
-    check(getattr(triton_ops, name), getattr(phase1_baseline, name), *inputs, reduction=1000)
+    for _ in ("tunes", "takes what was chosen"):
+        check(getattr(triton_ops, name), getattr(phase1_baseline, name), *inputs, reduction=1000)
 
 
 @pytest.mark.gpu

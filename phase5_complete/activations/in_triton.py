@@ -54,6 +54,6 @@ _KERNEL = TritonKernel(
 
 def launch(x: torch.Tensor, y: torch.Tensor, count: int, activation: int, beta: float) -> None:
     def grid(config: dict[str, int]) -> tuple[int]:
-        return (triton.cdiv(count, config["BLOCK"]),)
+        return (-(-count // config["BLOCK"]),)  # triton.cdiv takes microseconds
 
     _KERNEL(grid, y, x, count, beta, ACTIVATION=activation, BITS=8 * x.itemsize)

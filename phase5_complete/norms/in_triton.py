@@ -51,8 +51,8 @@ _KERNELS: dict[int, TritonKernel] = {}
 
 def launch(rows: tuple[torch.Tensor | int | float | None, ...]) -> None:
     x, residual, weight, bias, y, count, width, eps, activation = rows
-    assert isinstance(y, torch.Tensor)
-    block = triton.next_power_of_2(width)
+    assert isinstance(y, torch.Tensor) and isinstance(width, int)
+    block = 1 << (width - 1).bit_length()
     if block not in _KERNELS:
         _KERNELS[block] = TritonKernel(_layer_norm_kernel, _configs(block), key=["ACTIVATION"])
     constants = {"ACTIVATION": activation, "BITS": 8 * y.itemsize}

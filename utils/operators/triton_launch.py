@@ -1,6 +1,6 @@
 """Launches a Triton kernel: autotuned on a GPU, on Triton's interpreter for CPU tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,15 +20,24 @@ class TritonKernel:
         self._kernel, self._default = kernel, configs[0]
         quick = partial(triton.testing.do_bench, warmup=1, rep=5)
         self._tuned = triton.autotune(list(configs), list(key), do_bench=quick)(kernel)
+        self._keyed = [kernel.arg_names.index(name) - 1 for name in key]  # among `arguments`
+        # The autotuner's own look-up builds several dicts in each call.
+        self._chosen: dict[Hashable, dict[str, Any]] = {}
 
     def __call__(self, grid: Any, out: torch.Tensor, *arguments: Any, **constants: Any) -> None:
         if not out.is_cuda:
             return self._interpret(grid, out, *arguments, **constants, **self._default.kwargs)
-        with ONE_AT_A_TIME, torch.cuda.device(out.device):
-            if out.numel() < SMALLEST_TUNED or torch.cuda.is_current_stream_capturing():
-                self._kernel[grid](out, *arguments, **constants, **self._default.all_kwargs())
-            else:
+        is_large = out.numel() >= SMALLEST_TUNED
+        keyed = [arguments[i] for i in self._keyed if i < len(arguments)]
+        key = out.dtype, *keyed, *constants.values()
+        with ONE_AT_A_TIME, torch.cuda.device(out.get_device()):
+            if is_large and (chosen := self._chosen.get(key)):
+                self._kernel[grid](out, *arguments, **constants, **chosen)
+            elif is_large and not torch.cuda.is_current_stream_capturing():
                 self._tuned[grid](out, *arguments, **constants)
+                self._chosen[key] = self._tuned.best_config.all_kwargs()
+            else:
+                self._kernel[grid](out, *arguments, **constants, **self._default.all_kwargs())
 
     def _interpret(self, grid: Any, out: torch.Tensor, *arguments: Any, **constants: Any) -> None:
         if out.dtype == torch.bfloat16:  # which the interpreter rounds wrongly
