@@ -6,6 +6,7 @@ import torch.nn.functional as F
 
 import phase1_baseline
 from phase5_complete import in_triton
+from utils import emulator
 from utils.checking import check
 from utils.testing import contracts
 
@@ -76,6 +77,8 @@ def test_activation_moves_each_element_once():
     counts = check_activation(gate, up)
     assert_moves_once(counts, 2 * gate.nbytes, gate.nbytes)
     assert counts.programs <= len(gate) / 100, "A program has 128 threads. Give each some elements."
+    with emulator.sampling():
+        in_triton.gated_swish(*[emulator.lazy_tensor([in_triton.MAX_ELEMENTS])] * 2)
 
 
 @DTYPES
@@ -94,6 +97,8 @@ def test_softmax(rows, width, dtype, device):
 def test_softmax_reads_a_row_once():
     x = randn(40, 1000)
     assert_moves_once(check_softmax(x), x.nbytes, x.nbytes)
+    with emulator.sampling():
+        in_triton.softmax(emulator.lazy_tensor([in_triton.MAX_ELEMENTS // 64, 64]))
 
 
 @pytest.mark.exercise("triton_product")
@@ -117,7 +122,7 @@ def test_product_reuses_its_loads():
 
 @pytest.mark.exercise("triton_attention")
 @pytest.mark.parametrize("is_causal", [False, True], ids=["plain", "causal"])
-@pytest.mark.parametrize("sizes", [(1, 128, 64), (2, 1, 64), (3, 301, 32)], ids=str)
+@pytest.mark.parametrize("sizes", [(1, 128, 64), (2, 1, 64), (3, 301, 32), (1, 1031, 16)], ids=str)
 def test_attention(sizes, is_causal, device):
     check_attention(*sizes, is_causal, device)
 
