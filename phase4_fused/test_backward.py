@@ -6,7 +6,8 @@ import torch
 import phase1_baseline
 import phase4_fused
 from phase4_fused.gradients import GRADIENT, _attention_backward
-from utils.attention.testing.gradients import FULL_SIZES, SHAPES, GradientContract, lazy_inputs
+from utils.attention.testing.cases import lazy_projections
+from utils.attention.testing.gradients import FULL_SIZES, SHAPES, GradientContract
 from utils.attention.training import in_plain_form
 from utils.testing.full_size import check_full_size
 
@@ -51,7 +52,9 @@ def test_gradients_at_full_size(sizes):
     def backward(q, k, v, d_out):
         return _attention_backward(d_out, q, k, v, None, False, None)[0]
 
-    check_full_size(backward, *lazy_inputs(torch.float32, *sizes))
+    batch, heads, queries, keys = sizes
+    inputs = lazy_projections(torch.float32, batch, heads, queries, keys, keys, queries)
+    check_full_size(backward, *inputs)
 
 
 def test_the_phases_attention_is_differentiable(device):

@@ -31,7 +31,7 @@ def picked(form, logits, sampling, draws=None):
 @each_form
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_the_first_largest_logit_wins(device, form, dtype):
-    for vocabulary in (1, 101, 151_939):
+    for vocabulary in (1, 101, 40_003, 151_939):
         logits = (torch.randn(3, vocabulary) - 9).to(device, dtype)
         logits[1, -1] = -2
         logits[2, vocabulary // 3 :: 37] = logits[2, vocabulary // 3 :][:2] = -2
@@ -43,6 +43,7 @@ def test_the_first_largest_logit_wins(device, form, dtype):
 @pytest.mark.parametrize(
     ("dtype", "vocabulary", "sampling"),
     [
+        (torch.float32, 9001, Sampling(0.7)),
         (torch.float32, 70_001, Sampling(0.7)),
         (torch.float32, 300, Sampling(1.5, top_k=7)),
         (torch.float16, 1100, Sampling(1.0, top_p=0.6)),

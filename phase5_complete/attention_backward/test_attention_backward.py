@@ -11,7 +11,8 @@ from phase5_complete import attention, split_heads
 from phase5_complete.attention_backward import rungs
 from utils import emulator
 from utils.attention import AttentionInputs
-from utils.attention.testing.gradients import FULL_SIZES, SHAPES, GradientContract, lazy_inputs
+from utils.attention.testing.cases import lazy_projections
+from utils.attention.testing.gradients import FULL_SIZES, SHAPES, GradientContract
 from utils.attention.training import Results, in_plain_form
 from utils.cards import AMPERE, acting_as, card_of
 from utils.checking import check
@@ -124,7 +125,9 @@ class Contract(GradientContract):
                 rungs.recompute(inputs, d_out, results, None, 0.0, self.rung)
             return results[1]
 
-        check_full_size(backward, *lazy_inputs(FP16, *sizes), is_persistent=self.rung == "wgmma")
+        batch, heads, queries, keys = sizes
+        tensors = lazy_projections(FP16, batch, heads, queries, keys, keys, queries)
+        check_full_size(backward, *tensors, is_persistent=self.rung == "wgmma")
 
     @pytest.mark.gpu
     @pytest.mark.parametrize("head_dim", [64, 128])

@@ -258,7 +258,9 @@ def test_rope(device):
 
 @pytest.mark.exercise("embedding_backward")
 @pytest.mark.parametrize(
-    ("length", "width", "dtype"), [(50, 7, FP32), (50, 1064, FP16), (1100, 8, FP32)], ids=str
+    ("length", "width", "dtype"),
+    [(50, 7, FP32), (50, 264, FP16), (50, 1064, FP16), (1100, 8, FP32)],
+    ids=str,
 )
 def test_embedding(length, width, dtype, device):
     """Some rows are used often, the first and the last too, and most never."""
@@ -274,6 +276,8 @@ def test_embedding_at_full_size():
     ids = torch.arange(2**19 + 3)
     d_out = emulator.lazy_tensor([len(ids), 4104], FP16)
     check_full_size(embedding_backward, d_out, ids, len(ids) + 1)
+    few_ids, rows = torch.tensor([5, 2**20 + 1]), 2**20 + 3
+    check_full_size(embedding_backward, torch.zeros(2, 4096, dtype=FP16), few_ids, rows)
 
 
 @pytest.mark.parametrize("name", ["linear", "layer_norm", "mlp"])

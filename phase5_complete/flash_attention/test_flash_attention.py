@@ -8,7 +8,7 @@ import phase1_baseline
 from phase5_complete.flash_attention import RUNGS, attention, rung_for, scaled_dot_product_attention
 from utils import emulator
 from utils.attention import AttentionInputs
-from utils.attention.testing.cases import WIDTH_CASES, Case
+from utils.attention.testing.cases import WIDTH_CASES, Case, lazy_projections
 from utils.attention.testing.common import AttentionContract
 from utils.attention.testing.sdpa import SdpaContract
 from utils.cards import AMPERE, CARDS, acting_as, card_of
@@ -143,9 +143,7 @@ def test_any_key_can_outweigh_the_rest(rung, device):
     [(1, 65_537, 523, 67), (1, 65_537, 67, 523), (701, 1, 70_001, 70_001)],
 )
 def test_full_size(rung, batch, heads, queries, keys):
-    """Heads lie side by side, as in a projection, so that one head's rows span 2^31 elements."""
-    sizes = ((batch, rows, heads, 64) for rows in (queries, keys, keys))
-    q, k, v = (emulator.lazy_tensor(size, usual_dtype(rung)).transpose(1, 2) for size in sizes)
+    q, k, v = lazy_projections(usual_dtype(rung), batch, heads, queries, keys, keys)
     check_full_size(attention, q, k, v, rung=rung, is_persistent=rung == "wgmma")
 
 

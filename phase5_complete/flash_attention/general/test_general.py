@@ -15,6 +15,7 @@ from phase5_complete.flash_attention.general import tiling
 from phase5_complete.flash_attention.sweep import MASKS, Case, Draw, draws
 from utils import emulator
 from utils.attention import AttentionInputs
+from utils.attention.testing.cases import lazy_projections
 from utils.cards import AMPERE, CARDS, HOPPER, card_of
 from utils.checking import check
 from utils.testing import contracts
@@ -124,8 +125,7 @@ def test_hidden_blocks_are_skipped(attend, rung, device):
     [(1, 65_537, 523, 67), (1, 65_537, 67, 523), (701, 1, 70_001, 70_001)],
 )
 def test_full_size(attend, rung, batch, heads, queries, keys):
-    sizes = ((batch, rows, heads, 64) for rows in (queries, keys, keys))
-    q, k, v = (emulator.lazy_tensor(size, FP16).transpose(1, 2) for size in sizes)
+    q, k, v = lazy_projections(FP16, batch, heads, queries, keys, keys)
     check_full_size(attend, q, k, v, is_persistent=rung == "wgmma_general")
 
 

@@ -170,3 +170,10 @@ FULL_SIZE_CASES = (
 )
 # A capped grid falls far short of these rows, and no sampled block is stopped before it has stored.
 MOST_ROWS_CASE = Case("most_rows", heads=16_001, queries=65_535, keys=2, head_dim=2)
+
+
+def lazy_projections(
+    dtype: torch.dtype, batch: int, heads: int, *lengths: int
+) -> list[torch.Tensor]:
+    """One for each length. Heads lie side by side, so one head's rows may span 2^31 elements."""
+    return [lazy_tensor((batch, rows, heads, 64), dtype).transpose(1, 2) for rows in lengths]

@@ -7,7 +7,6 @@ import pytest
 import torch
 from torch import Tensor
 
-from utils import emulator
 from utils.checking.gradients import check_gradients
 
 # batch, heads, KV heads, queries, keys, head size, V's head size, is_causal
@@ -21,14 +20,6 @@ SHAPES = {
 }
 # batch, heads, queries, keys
 FULL_SIZES = [(70_001, 4, 129, 129), (1, 600_001, 67, 67), (701, 1, 70_001, 70_001)]
-
-
-def lazy_inputs(
-    dtype: torch.dtype, batch: int, heads: int, queries: int, keys: int
-) -> list[Tensor]:
-    """q, k, v and d_out. Heads lie side by side, so that one head's rows may span 2^31 elements."""
-    sizes = ((batch, rows, heads, 64) for rows in (queries, keys, keys, queries))
-    return [emulator.lazy_tensor(size, dtype).transpose(1, 2) for size in sizes]
 
 
 class GradientContract:
