@@ -8,6 +8,7 @@ from final.generation.operators import MOST_SPLITS, SplitAttention
 from utils import emulator
 from utils.checking import check
 from utils.operators.tensors import FLOATS
+from utils.testing.full_size import check_full_size
 
 graded = pytest.mark.exercise("decode_attention")
 
@@ -61,10 +62,14 @@ def test_scores_far_from_zero(device, offset):
     check_attention(2, q, keys, values, positions)
 
 
+@graded
 @pytest.mark.emulator
-def test_a_cache_of_over_2_to_the_31_values():
-    cache = emulator.lazy_tensor([64, 8, 2**15 + 1, 128], torch.float16)
-    q, positions = torch.zeros(64, 8, 1, 128).half(), torch.full([64], 2**15)
-    with emulator.sampling(), emulator.listing_launches() as launches:
-        ours(16, q, cache, cache, positions)
-    assert launches[0].most_loaded > 0
+@pytest.mark.parametrize(("batch", "length"), [(64, 2**15 + 1), (9000, 300)])
+def test_full_size(batch, length):
+    """A cache of over 2^31 values: in long sequences, and in many."""
+    cache = emulator.lazy_tensor([batch, 8, length, 128], torch.float16)
+    q, positions = (
+        emulator.lazy_tensor([batch, 8, 1, 128], cache.dtype),
+        torch.full([batch], length),
+    )
+    check_full_size(partial(ours, MOST_SPLITS), q, cache, cache, positions - 1)

@@ -23,7 +23,13 @@ def random_inputs(device, dtype, batch, rows, columns):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_matches_pytorch(device, dtype):
-    for batch, rows, columns in ((1, 1, 8), (1, 37, 576), (3, 10, 2312)):
+    for batch, rows, columns in (
+        (1, 1, 8),
+        (1, 37, 576),
+        (3, 10, 2312),
+        (1, 1063, 8),
+        (1031, 2, 8),
+    ):
         x, weight, bias = random_inputs(device, dtype, batch, rows, columns)
         check(matvec, phase1_baseline.linear, x, weight, reduction=columns)
         options = {"activation": "swish", "residual": torch.randn(batch, rows).to(x)}

@@ -6,8 +6,10 @@ from final.generation.products import Product, Role
 from final.generation.samples import SMALL, check_step, random_model
 from final.generation.schedule import Tuning
 from final.language.model import Linear
+from utils import emulator
 from utils.build.launcher import Launcher
 from utils.emulator import KernelFault
+from utils.testing.full_size import check_full_size
 
 pytestmark = pytest.mark.sm90
 graded = pytest.mark.exercise("decode_overlapped")
@@ -58,6 +60,21 @@ def test_it_waits_for_its_input_and_not_for_its_weights(tmp_path):
         assert fault.kind == "race"
     else:
         pytest.fail("Ask for the weights before the wait.")
+
+
+@graded
+@pytest.mark.emulator
+def test_full_size():
+    linear, x = Linear(8, 8, bias=False), torch.ones(1, 8200).half()
+    linear.weight = torch.nn.Parameter(emulator.lazy_tensor([262_152, 8200], x.dtype))
+    product = Product(Role.ADDED, linear, x, emulator.lazy_tensor([1, 262_152], x.dtype))
+
+    def launch(weight):
+        schedule = product.schedule(Tuning())
+        product.overlapped_launcher(schedule)(product.arguments(schedule), False, (None, 0))
+        return product.y
+
+    check_full_size(launch, linear.weight)
 
 
 def test_quantized(device):

@@ -6,8 +6,10 @@ import torch
 from final import LanguageModel
 from final.generation.quantization import BITS, GROUP, pack, unpack, unpack_with_kernel
 from final.generation.samples import SMALL, check_step, on_pytorch, random_model
+from utils import emulator
 from utils.cards import acting_as
 from utils.operators.tensors import FLOATS
+from utils.testing.full_size import check_full_size
 
 pytestmark = pytest.mark.many_builds
 
@@ -16,9 +18,9 @@ each_kind = pytest.mark.parametrize("kind", BITS)
 
 
 def check_unpacking(device, dtype, bits):
-    for columns in (8, 576):
-        weight = (torch.randn(9, columns) * torch.rand(9, 1) + torch.randn(9, 1)).to(device, dtype)
-        arguments = pack(weight, bits), bits, columns, dtype
+    for rows, columns in (9, 8), (9, 576), (2, 2072), (1031, 8):
+        weight = torch.randn(rows, columns) * torch.rand(rows, 1) + torch.randn(rows, 1)
+        arguments = pack(weight.to(device, dtype), bits), bits, columns, dtype
         wanted = unpack(*arguments)  # a fused multiply-add may round the other way
         rounding = torch.finfo(dtype).eps * wanted.abs().max().item()
         torch.testing.assert_close(unpack_with_kernel(*arguments), wanted, rtol=0, atol=rounding)
@@ -29,6 +31,16 @@ def check_unpacking(device, dtype, bits):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 def test_unpacks_as_pytorch_does(device, kind, dtype):
     check_unpacking(device, dtype, BITS[kind])
+
+
+@graded
+@each_kind
+@pytest.mark.emulator
+def test_full_size(kind):
+    columns, bits = 8200, BITS[kind]
+    row = pack(torch.zeros(1, columns).half(), bits)[0]
+    packed = emulator.lazy_tensor([524_291, len(row)], row.dtype)
+    check_full_size(unpack_with_kernel, packed, bits, columns, torch.float16)
 
 
 @graded

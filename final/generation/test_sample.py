@@ -6,7 +6,9 @@ import torch
 from final.generation import Sampling
 from final.generation.sampling import FAILED
 from final.generation.sequences import Sequences
+from utils import emulator
 from utils.operators.tensors import FLOATS
+from utils.testing.full_size import check_full_size
 
 graded = pytest.mark.exercise("decode_sample")
 each_form = pytest.mark.parametrize(
@@ -98,6 +100,16 @@ def test_logits_that_are_not_finite(device, form, temperature):
     logits[1:, 30] = 1.0
     logits[1, 7], logits[2, 7] = math.nan, math.inf
     assert picked(form, logits, Sampling(temperature)) == [FAILED, FAILED, FAILED, 30]
+
+
+@graded
+@pytest.mark.emulator
+@pytest.mark.parametrize("temperature", [0.0, 1.0])
+def test_full_size(temperature):
+    logits = emulator.lazy_tensor([130, 2**24], torch.float16)
+    sequences = Sequences(len(logits), 2, logits.shape[1], logits.device)
+    sequences.start([[0]] * len(logits), 1, Sampling(temperature))
+    check_full_size(sequences.append_with_kernel, logits, writes=[sequences.positions])
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ LAYOUTS = {
     "every_other": lambda x: x.view(-1)[1::2],
     "five_dimensions": lambda x: x.view(2, 3, 2, 5, 5),
     "empty": lambda x: x[:0],
+    "large": lambda x: x.repeat(172, 21),
 }
 
 

@@ -8,8 +8,9 @@ import torch
 
 from phase2_naive.program import SAXPY, figures_in, right_sum, run_on_emulator, run_on_gpu
 from utils import emulator
-from utils.testing.full_size import check_threads_for
+from utils.testing.full_size import check_full_size, check_threads_for
 
+WATCHED = SAXPY.with_name("watched.cu")
 CALL = re.compile(r"^\[(cuda\w+)\]\n", re.MULTILINE)
 
 
@@ -24,7 +25,7 @@ class Run(NamedTuple):
 def run(capfd):
     def run(n, a=2.0, failing=-1):
         capfd.readouterr()
-        status = run_on_emulator(SAXPY.with_name("watched.cu"), failing, n, a)
+        status = run_on_emulator(WATCHED, failing, n, a)
         output, errors = capfd.readouterr()
         print(re.sub(r"(?m)^(sum|kernel|whole) \S+( ms)?\n", "", output), end="")  # a student's own
         return Run(status, figures_in(output), CALL.findall(errors), CALL.sub("", errors))
@@ -48,6 +49,17 @@ def test_the_gpu_computes_the_result(n, run):
     with emulator.listing_launches() as launches:
         run_rightly(run, n)
     check_threads_for(n, "elements", launches[:1])
+
+
+@pytest.mark.emulator
+@pytest.mark.exercise("whole_program")
+def test_full_size(capfd):
+    def program(x):
+        status, errors = run_on_emulator(WATCHED, len(x)), CALL.sub("", capfd.readouterr().err)
+        assert status == 0, f"With n = {len(x):,}, it ends with status {status}. {errors}"
+        return x
+
+    check_full_size(program, emulator.lazy_tensor([500_000_000]))
 
 
 @pytest.mark.emulator

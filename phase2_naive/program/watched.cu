@@ -1,6 +1,7 @@
 // saxpy.cu as the tests run it: `watched FAILING N A`.
 //
 // Each call of CUDA's is named on stderr. Call number FAILING is not made, and returns an error.
+// `watched N` calls compute_on_gpu() alone, on arrays that take no memory until they are written.
 #include <cuda_runtime.h>
 
 #include <chrono>
@@ -38,6 +39,12 @@ bool fails(const char* name) {
 
 int main(int argc, char** argv) {
   watched::calls = 0;
-  watched::failing = atoi(argv[1]);
-  return saxpy_main(argc - 1, argv + 1);
+  watched::failing = argc == 2 ? -1 : atoi(argv[1]);
+  if (argc != 2) return saxpy_main(argc - 1, argv + 1);
+
+  const int n = atoi(argv[1]);
+  float* zeros = static_cast<float*>(calloc(n, sizeof(float)));
+  compute_on_gpu(1.0f, zeros, zeros, zeros, n);
+  free(zeros);
+  return 0;
 }

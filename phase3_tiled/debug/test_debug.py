@@ -15,7 +15,7 @@ LARGE = (2_100_000, 1024)  # over 2^31 elements
 
 @pytest.mark.emulator  # a GPU lets a small overrun pass
 @pytest.mark.exercise("debug_pooling")
-@pytest.mark.parametrize("shape", [(5, 5), (3, 8), (40, 131), (3, 2063)], ids=str)
+@pytest.mark.parametrize("shape", [(5, 5), (3, 8), (40, 131), (3, 2063), (2063, 3)], ids=str)
 def test_pooling(shape):
     check_pooling(torch.randn(shape))
     if shape == (5, 5):
@@ -39,6 +39,7 @@ def smoothed(x, passes):
 def test_smoothing(width, passes):
     check(smoothing, smoothed, torch.randn(3, width), passes, reduction=3 * passes)
     if width == 1024:
+        check(smoothing, smoothed, torch.randn(1031, 7), 1, reduction=3)
         check_full_size(smoothing, emulator.lazy_tensor(LARGE), 1)
 
 
@@ -58,6 +59,7 @@ def test_argmax_of_log_probabilities(width, device):
 @pytest.mark.exercise("debug_argmax")
 def test_argmax_takes_the_first_of_equals(device):
     check_argmax(torch.randint(1, 20, (40, 200)).float().to(device))
+    check_argmax(torch.randint(1, 4, (1031, 9)).float().to(device))
     check_full_size(argmax, emulator.lazy_tensor(LARGE))
 
 
@@ -71,6 +73,7 @@ def check_column_sums(rows, columns, device="cpu"):
 def test_column_sums_use_their_sectors():
     check_column_sums(1, 1)
     check_column_sums(333, 45)
+    check_column_sums(5, 1063)
     check_full_size(column_sums, emulator.lazy_tensor(LARGE[::-1]))
     assert_coalesced(counts_of(check_column_sums, 256, 256), "load")
 

@@ -40,10 +40,10 @@ def test_whole_warps_fall_idle():
 
 
 @pytest.mark.emulator
-@pytest.mark.exercise("reduction_shuffles")
-def test_full_size():
+@graded_rungs(packed_tree="reduction_tree", shuffled_sum="reduction_shuffles")
+def test_full_size(rung):
     x = emulator.lazy_tensor([PAST_INT32])
-    check_full_size(total, x, reads=[x], rung="shuffled_sum")
+    check_full_size(total, x, reads=[x], rung=rung)
 
 
 @pytest.mark.emulator

@@ -6,12 +6,15 @@ import pytest
 import torch
 
 from phase3_tiled.scan import HERE, TILE, scan
+from utils import emulator
 from utils.build.launcher import Launcher
 from utils.checking import check_exact
 from utils.emulator import KernelFault
 from utils.testing import contracts
+from utils.testing.full_size import PAST_INT32, check_full_size
 from utils.testing.technique import counts_of, graded_rungs
 
+GRADED = graded_rungs(totals_first="scan_block", look_back="scan_look_back")
 PROBE = Launcher(HERE / "look_back_probe.cu")
 OWN_TOTAL, SUM_THROUGH_ITSELF = 1 << 32, 2 << 32  # a notice's upper half
 
@@ -25,10 +28,16 @@ def check_scan(rung, count, device="cpu"):
     check_exact(partial(scan, rung=rung), reference, x)
 
 
-@graded_rungs(totals_first="scan_block", look_back="scan_look_back")
+@GRADED
 @pytest.mark.parametrize("count", [900, 1, TILE, 9 * TILE + 5])
 def test_running_sums(rung, count, device):
     check_scan(rung, count, device)
+
+
+@GRADED
+@pytest.mark.emulator
+def test_full_size(rung):
+    check_full_size(scan, emulator.lazy_tensor([PAST_INT32], torch.int32), rung=rung)
 
 
 @pytest.mark.emulator

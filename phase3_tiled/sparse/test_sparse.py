@@ -29,7 +29,9 @@ def check_product(rung, matrix):
 
 
 @GRADED
-@pytest.mark.parametrize(("rows", "columns"), [(8, 32), (1, 1), (301, 77), (19, 1000)])
+@pytest.mark.parametrize(
+    ("rows", "columns"), [(8, 32), (1, 1), (301, 77), (19, 1000), (1063, 9), (3, 9001)]
+)
 def test_product(rung, rows, columns, device):
     check_product(rung, uneven(rows, columns).to(device))
 

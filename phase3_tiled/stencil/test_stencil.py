@@ -26,7 +26,9 @@ def check_image(rung, rows, columns, device="cpu"):
 
 
 @graded_rungs(halo_tile="stencil_halo", direct_stencil=None)
-@pytest.mark.parametrize(("rows", "columns"), [(64, 64), (2, 3), (131, 45), (9, 270)])
+@pytest.mark.parametrize(
+    ("rows", "columns"), [(64, 64), (2, 3), (131, 45), (9, 270), (1031, 5), (3, 1063)]
+)
 def test_pixels(rung, rows, columns, device):
     check_image(rung, rows, columns, device)
 

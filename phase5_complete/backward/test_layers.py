@@ -189,7 +189,7 @@ def through_norm_backward(centres, activation=0, eps=1e-5):
 @pytest.mark.parametrize("centres", [True, False], ids=["layer_norm", "rms_norm"])
 @pytest.mark.parametrize(
     ("rows", "width", "dtype"),
-    [(331, 67, FP32), (5, 768, FP16), (5, 1500, FP16), (3, 5001, FP16)],
+    [(331, 67, FP32), (1063, 9, FP32), (5, 768, FP16), (5, 1500, FP16), (3, 5001, FP16)],
     ids=str,
 )
 def test_norm_gradients(rows, width, dtype, centres, device):
@@ -267,6 +267,9 @@ def test_embedding(length, width, dtype, device):
     ids = torch.tensor([0, 3, 3, 41, 98], device=device)[torch.randint(5, (3, length))]
     (table,) = randn(device, dtype, (99, width))
     check_gradients(*both("embedding"), ids, table, reduction=ids.numel())
+    if width == 7:
+        (table,) = randn(device, dtype, (2063, width))
+        check_gradients(*both("embedding"), 21 * ids + 4, table, reduction=ids.numel())
 
 
 @pytest.mark.emulator

@@ -27,10 +27,12 @@ def targets(shape, classes, device):
 
 @pytest.mark.exercise("cross_entropy")
 @pytest.mark.parametrize(
-    ("classes", "dtype"), [(1, FP32), (10, FP32), (1031, FP16), (50257, BF16)], ids=str
+    ("rows", "classes", "dtype"),
+    [(5, 1, FP32), (5, 10, FP32), (5, 1031, FP16), (5, 50257, BF16), (1031, 3, FP32)],
+    ids=str,
 )
-def test_losses_and_gradients(classes, dtype, device):
-    inputs = 3 * torch.randn(5, classes).to(device, dtype), targets([5], classes, device)
+def test_losses_and_gradients(rows, classes, dtype, device):
+    inputs = 3 * torch.randn(rows, classes).to(device, dtype), targets([rows], classes, device)
     ours, theirs = (partial(f, reduction="none") for f in (cross_entropy, reference.cross_entropy))
     check(ours, theirs, *inputs, reduction=classes + 16)
     check_gradients(ours, theirs, *inputs, reduction=classes + 16)

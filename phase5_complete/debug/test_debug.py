@@ -10,8 +10,8 @@ from utils.testing.full_size import check_full_size
 from utils.testing.technique import assert_coalesced, counts_of
 
 
-def check_gather(width, device="cpu"):
-    table, ids = torch.randn(9, width).half(), torch.randint(9, (20,), dtype=torch.int32)
+def check_gather(width, device="cpu", rows=9, count=20):
+    table, ids = torch.randn(rows, width).half(), torch.randint(rows, (count,), dtype=torch.int32)
     check_exact(gather, lambda table, ids: table[ids], table.to(device), ids.to(device))
 
 
@@ -44,6 +44,7 @@ def test_gather_takes_any_width_and_keeps_its_packs():
 @pytest.mark.exercise("debug_gather")
 def test_gather_past_32_bits():
     check_gather(16)
+    check_gather(16, rows=70_001, count=1031)
     table = emulator.lazy_tensor([600_000, 4096], torch.float16)
     check_full_size(gather, table, torch.full([600_000], 599_999, dtype=torch.int32))
 
@@ -53,6 +54,8 @@ def test_gather_past_32_bits():
 def test_transpose_has_no_wasted_passes():
     check_transpose(1, 3)
     check_transpose(131, 77)
+    check_transpose(1031, 5)
+    check_transpose(5, 1063)
     check_full_size(transpose, emulator.lazy_tensor([50_000, 50_000], torch.float16))
     counts = counts_of(check_transpose, 128, 192)
     assert_coalesced(counts)
@@ -67,6 +70,7 @@ def test_transpose_has_no_wasted_passes():
 def test_mixture_stores_once():
     check_mixture(3, 1, 8)
     check_mixture(2, 5, 2072)
+    check_mixture(1031, 2, 8)
     outputs = emulator.lazy_tensor([140_000, 8, 2048], torch.float16)
     check_full_size(mixture, outputs, emulator.lazy_tensor(outputs.shape[:2]))
     times = counts_of(check_mixture, 4, 8, 2048)["global_store_bytes"] / (4 * 4 * 2048)

@@ -183,11 +183,11 @@ def test_split_of_zeros_extremes_and_an_outlier(device):
 
 @pytest.mark.sm90
 @pytest.mark.exercise("swiglu_split")
-@pytest.mark.parametrize("size", ["small", "large"])
+@pytest.mark.parametrize("size", ["small", "wide", "large"])
 def test_split_product_is_as_exact_as_fp32(size, device):
     """The parts are given, and large enough for a long sum in the tensor cores to drift."""
     large = (2200, 584, 2048) if device.type == "cuda" else (280, 136, 2048)
-    m, h, k = shape = large if size == "large" else (133, 72, 200)
+    m, h, k = shape = {"small": (133, 72, 200), "wide": (1031, 1032, 8), "large": large}[size]
     x, weights = torch.randn(m, 2, k).to(device), torch.randn(k, 2, 2 * h).to(device)
     x[:, 1], weights[:, 1] = x[:, 1] * 2**-12, weights[:, 1] * 2**-12
     x, weights = x.half(), weights.half()

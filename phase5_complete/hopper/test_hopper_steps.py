@@ -56,7 +56,9 @@ def test_tma_moves_every_byte():
 
 @RUNGS
 @pytest.mark.parametrize(
-    "sizes", [(128, 256, 64), (1, 8, 8), (70, 40, 840), (150, 264, 136), (3, 8, 8200)], ids=str
+    "sizes",
+    [(128, 256, 64), (1, 8, 8), (70, 40, 840), (150, 264, 136), (3, 8, 8200), (1031, 1032, 8)],
+    ids=str,
 )
 def test_product(rung, sizes, device):
     check_product(rung, *sizes, device)

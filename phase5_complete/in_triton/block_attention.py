@@ -51,7 +51,10 @@ def attention_kernel(
 def launch(
     q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor, is_causal: bool
 ) -> None:
-    """All are contiguous, in FP16. D is 16, 32, 64 or 128."""
+    """All are contiguous, in FP16. D is 16, 32, 64 or 128, and N up to a million.
+
+    There are up to 65,535 heads.
+    """
     # BEGIN SOLUTION triton_attention: Launch a program for each block of queries in each head.
     heads, N, D = q.shape
     grid = (triton.cdiv(N, 64), heads)

@@ -33,7 +33,7 @@ def product_kernel(
 
 
 def launch(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
-    """All are contiguous, in FP16."""
+    """All are contiguous, in FP16. M and N are up to a million."""
     # BEGIN SOLUTION triton_product: Choose the blocks, and launch a program for each tile.
     (M, K), N = a.shape, b.shape[1]
     tiles = triton.cdiv(M, 128) * triton.cdiv(N, 128)

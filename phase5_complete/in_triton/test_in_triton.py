@@ -83,7 +83,9 @@ def test_activation_moves_each_element_once():
 
 @DTYPES
 @pytest.mark.exercise("triton_softmax")
-@pytest.mark.parametrize(("rows", "width"), [(4, 1024), (3, 1), (5, 777), (2, 9001)])
+@pytest.mark.parametrize(
+    ("rows", "width"), [(4, 1024), (3, 1), (5, 777), (2, 9001), (2, 16_384), (1031, 3)]
+)
 def test_softmax(rows, width, dtype, device):
     x = randn(rows, width, dtype=dtype, device=device)
     x[0] += 200  # exp() overflows here, and underflows in the next row
@@ -103,7 +105,7 @@ def test_softmax_reads_a_row_once():
 
 @pytest.mark.exercise("triton_product")
 @pytest.mark.parametrize(
-    "sizes", [(128, 128, 128), (1, 1, 1), (300, 141, 77), (5, 270, 4100)], ids=str
+    "sizes", [(128, 128, 128), (1, 1, 1), (300, 141, 77), (5, 270, 4100), (1031, 1063, 3)], ids=str
 )
 def test_product(sizes, device):
     check_product(*sizes, device)
@@ -118,6 +120,9 @@ def test_product_reuses_its_loads():
     assert counts.programs > 1, "One program does all the work, on one multiprocessor."
     intensity = 2 * M * N * K / (counts.loaded_bytes + counts.stored_bytes)
     assert intensity >= 24, f"A byte serves {intensity:.0f} FLOPs. Take tiles of 64 x 64 or more."
+    for m, n in (1_000_000, 1024), (1024, 1_000_000):
+        with emulator.sampling():
+            in_triton.matmul(*(emulator.lazy_tensor(s, torch.float16) for s in ([m, 8], [8, n])))
 
 
 @pytest.mark.exercise("triton_attention")
@@ -135,6 +140,9 @@ def test_attention_stores_no_scores():
     assert counts.dot_flops >= 4 * N * N * D, "Compute both products with tl.dot."
     assert counts.stored_bytes <= 2 * N * D, "Store nothing but the result, and that once."
     assert counts.programs > 1, "Share out the queries of a head among several programs."
+    for shape in (in_triton.MAX_HEADS, 256, 64), (16, 1_000_000, 64):
+        with emulator.sampling():
+            in_triton.attention(*[emulator.lazy_tensor(shape, torch.float16)] * 3)
 
 
 @pytest.mark.emulator

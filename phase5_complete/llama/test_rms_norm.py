@@ -30,6 +30,7 @@ def test_matches_pytorch(device, dtype):
         x, weight = random_inputs(device, dtype, 3, width)
         check_norm(x, weight)
         check_norm(x, None, residual=torch.randn(x.shape).to(x))
+    check_norm(*random_inputs(device, dtype, 1031, 24))
 
 
 @graded

@@ -20,7 +20,8 @@ def random_inputs(device, dtype, *shape):
 @graded
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_matches_pytorch(device, dtype):
-    for shape in ((1, 1, 1, 2), (2, 9, 37, 64), (3, 17, 5, 22), (1, 2, 3, 256)):
+    long = (1031, 1, 1, 2), (1, 1031, 1, 2), (1, 1, 1031, 2), (1, 1, 2, 2062)
+    for shape in ((1, 1, 1, 2), (2, 9, 37, 64), (3, 17, 5, 22), (1, 2, 3, 256), *long):
         x, positions = random_inputs(device, dtype, *shape)
         check(rope, phase1_baseline.rope, x, positions)
         check(rope, phase1_baseline.rope, x, positions[0], 500.0)

@@ -18,7 +18,7 @@ from utils.cards import AMPERE, CARDS, HOPPER, acting_as, card_of
 from utils.checking import check
 from utils.testing import contracts
 from utils.testing.full_size import check_full_size
-from utils.testing.technique import assert_on_tensor_cores
+from utils.testing.technique import assert_on_tensor_cores, graded_rungs
 
 pytestmark = pytest.mark.many_builds
 
@@ -93,8 +93,9 @@ def check_schedule(forced, shape, device, activation=None):
         (Schedule(Tile(64, 64), 4, 3, 5), (50, 144, 520)),
         (Schedule(Tile(256, 160, 1, 2), 2, 3, 2), (300, 696, 200)),
         (Schedule(Tile(64, 64), 4, 3, 32), (1031, 8, 4104)),
+        (Schedule(Tile(64, 64), 4, 3, 2), (3, 1064, 136)),
     ],
-    ids=["all tiles", "N ends with a whole entry", "the last three", "many parts"],
+    ids=["all tiles", "N ends with a whole entry", "the last three", "many parts", "wide"],
 )
 def test_a_split_last_wave(forced, shape, device):
     check_schedule(forced, shape, device, "gelu_tanh")
@@ -122,7 +123,9 @@ def test_blocks_take_several_tiles_of_every_shape(tile, device):
 
 @pytest.mark.sm90
 @pytest.mark.exercise("gemm_split_bf16")
-@pytest.mark.parametrize("shape", [(1, 8, 8), (300, 136, 200), (5, 24, 4100)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1, 8, 8), (300, 136, 200), (5, 24, 4100), (1031, 8, 8), (3, 1064, 8)], ids=str
+)
 def test_three_parts_keep_fp32s_accuracy(shape, device):
     x, weight, bias, residual = draw(*shape, FP32, device)
     check_linear("split_bf16", x, weight, bias, activation="gelu", residual=residual)
@@ -151,6 +154,17 @@ def test_three_parts_of_extreme_values(device):
     assert sums == [-math.inf] * 8, (
         f"Sums with one term of -inf come out as {sums}. See the comment above split()."
     )
+
+
+@pytest.mark.emulator
+@pytest.mark.sm90
+@graded_rungs(balanced="gemm_balanced", split_bf16="gemm_split_bf16")
+@pytest.mark.parametrize("shape", [(130_999, 19_992, 72), (131, 264, 2**23 + 8)], ids=str)
+def test_full_size(shape, rung):
+    """The second shape is split along K."""
+    *sides, k = shape
+    dtype = FP16 if rung == "balanced" else FP32
+    check_full_size(linear, *(emulator.lazy_tensor([rows, k], dtype) for rows in sides), rung=rung)
 
 
 @pytest.mark.gpu
