@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(kThreads, 2) backward_kernel(const Backward<fl
   // BEGIN SOLUTION attention_backward: For each head of the walk, stream its rows from walk.begin
   //   to walk.end. Take this thread's two products, b.score() and b.kept(). Feed RunningStatistics,
   //   or sum with factors_of(). Heads are up to 256 wide, there may be any number of queries and
-  //   keys, and tensors may pass 2^31 elements.
+  //   keys, and tensors may pass 2^32 elements.
   const int own = walk.first_own + threadIdx.x / kSide, lane = threadIdx.x % kSide;
   RunningStatistics running;
   Pack<float> first_sums[kPacks] = {}, second_sums[kPacks] = {};

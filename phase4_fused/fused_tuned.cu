@@ -180,7 +180,7 @@ template <typename S>
 void launch(Input q, Input k, Input v, Mask mask, float scale, Output out, cudaStream_t stream) {
   // BEGIN SOLUTION fused_tuned: Launch a block for each tile of queries of each head. More than
   //   48 KiB of shared memory must be asked for, with allow_shared_memory(). It must serve up to
-  //   65,535 heads, 65,535 queries and 10,000 keys, in tensors of over 2^31 elements.
+  //   65,535 heads, 65,535 queries and 10,000 keys, in tensors of over 2^32 elements.
   constexpr size_t kSharedBytes = sizeof(typename S::Shared);
   allow_shared_memory(fused_tuned_kernel<S>, kSharedBytes);
   const dim3 grid(ceil_div(q.rows, S::kTileQueries), q.heads);

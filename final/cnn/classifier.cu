@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   wait_for_previous_kernel();
   // BEGIN SOLUTION cnn_classifier: The warp computes gelu_erf(x w + b) for kImages images and
   //   kNeurons neurons. Load packs, and use each weight for all the images. The last group of
-  //   images may be short. A batch may hold 3 million images, so x passes 2^31 elements.
+  //   images may be short. A batch may hold 5 million images, so x passes 2^32 elements.
   float sums[kImages][kNeurons] = {};
 #pragma unroll 4
   for (int k = 4 * lane; k < kFeatures; k += 4 * kWarpSize) {

@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kThreads)
   // BEGIN SOLUTION cnn_fused_conv: Compute L::kChannelsPerBlock channels of one image, from
   //   `first_channel`: convolve with zero padding, add the bias, apply Activation{}(...), and store
   //   the largest of each 2 x 2 window. Stage the image and the weights in shared memory. A batch
-  //   may hold 3 million images, so x and y pass 2^31 elements.
+  //   may hold 5 million images, so x and y pass 2^32 elements.
   constexpr int kPadded = kSide + 2, kTaps = kIn * 9, kInputs = kIn * kPadded * kPadded;
   __shared__ __align__(16) float pixels[kIn][kPadded][kPadded];
   __shared__ __align__(16) float taps[kTaps][L::kChannelsPerBlock];  // a thread's four side by side

@@ -21,10 +21,12 @@ REFERENCES = {
     "fc2": lambda x, w, b: F.linear(x, w, b).softmax(1),
 }
 INPUT_SHAPES = {"conv1": (1, 28, 28), "conv2": (16, 14, 14), "fc1": (1568,), "fc2": (128,)}
-LARGEST_BATCH = 3_000_001  # even the images themselves then have over 2^31 pixels
+LARGEST_BATCH = 5_000_001  # the images then have over 2^31 pixels, and their features pass 2^32
 
 
-def check_layer(layer, batch, device, shift=0.0):
+def check_layer(layer, batch, device, shift=0.0, step=0.0):
+    """Inputs are rounded to multiples of `step`, if there is one."""
+
     def ours(x, weight, bias):
         return fused.FusedLayer(layer, {f"{layer}.weight": weight, f"{layer}.bias": bias})(x)
 
@@ -35,6 +37,8 @@ def check_layer(layer, batch, device, shift=0.0):
         weight / terms**0.5,
         torch.randn(len(weight)) + shift,
     )
+    if step:
+        inputs = tuple((x / step).round() * step for x in inputs)
     check(ours, REFERENCES[layer], *(x.to(device) for x in inputs), reduction=terms)
 
 
@@ -61,7 +65,8 @@ def test_a_convolution_works_from_shared_memory(device):
 def test_linear_layers(layer, device):
     for batch in (1, 6, 1030) if layer == "fc2" else (1, 6):
         check_layer(layer, batch, device)
-    check_layer(layer, 2, device, shift=100.0)
+    # exp() overflows. The sums are exact, so it does not matter when the large bias joins them.
+    check_layer(layer, 2, device, shift=100.0, step=2**-6)
 
 
 @pytest.mark.emulator

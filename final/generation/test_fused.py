@@ -12,6 +12,7 @@ from final.language.model import Linear, Norm
 from utils import emulator
 from utils.checking import check
 from utils.operators.tensors import new_output
+from utils.testing.full_size import check_full_size
 
 graded = pytest.mark.exercise("decode_fused")
 
@@ -64,8 +65,8 @@ def test_a_models_logits(device, family, dtype):
 @graded
 @pytest.mark.emulator
 def test_full_size():
-    """The last sequence's slots lie past 2^31 values."""
-    batch, capacity, head_dim = 8, 2**21 + 5, 256
+    """The last sequence's slots lie past 2^32 values."""
+    batch, capacity, head_dim = 8, 2**22 + 5, 256
     linear = Linear(8, 3 * head_dim, bias=False).half()
     x, q = torch.ones(batch, 8).half(), torch.zeros(batch, head_dim).half()
     cache = [emulator.lazy_tensor([batch, 1, capacity, head_dim], x.dtype) for _ in range(2)]
@@ -73,9 +74,11 @@ def test_full_size():
     product = Product(
         Role.HEADS, linear, x, q, Norm(Config.llama(1, 1, 8, 8, 1, 1, 1)).half(), heads=heads
     )
-    with torch.no_grad(), emulator.sampling(), emulator.listing_launches() as launches:
+
+    def launch(*cache):
         product.launcher()(product.arguments(product.schedule(Tuning())), False)
-    assert launches[0].most_stored > 0
+
+    assert check_full_size(launch, *cache, writes=[q], may_be_narrow=True)[0].reaches
 
 
 @pytest.mark.parametrize("lengths", [(1,), (140,), (3,) * 8, (5, 2) * 7, (5, 2) * 9])

@@ -51,6 +51,6 @@ def test_full_size():
         shapes = [batch, columns], [rows, columns]
         return check_full_size(matvec, *(emulator.lazy_tensor(s, torch.float16) for s in shapes))
 
-    launches_for(1, 262_147, 8200)
+    launches_for(1, 862_147, 8200)
     launches_for(65_535, 64, 40_000)
     check_threads_for(32 * 2048, "lanes, 32 to a row", launches_for(1, 2048, 2048))

@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(kThreads)
   wait_for_previous_kernel();
   // BEGIN SOLUTION adamw: One step of torch.optim.AdamW, on gradients that are unscaled and then
   //   multiplied by min(1, max_norm / (norm + 1e-6)), as clip_grad_norm_ does. The visitor of
-  //   slots.for_each_pack() gets a pack's length as size.value. A tensor may pass 2^31 values.
+  //   slots.for_each_pack() gets a pack's length as size.value. A tensor may pass 2^32 values.
   const float clip = s.norm ? s.max_norm / (*s.norm + 1e-6f) : 1.0f;
   const float factor = s.unscale * (clip > 1.0f ? 1.0f : clip);
   const float step_size = s.rate / s.correction1, root_correction = rsqrtf(s.correction2);

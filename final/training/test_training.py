@@ -10,7 +10,7 @@ from final.language.config import Config
 from final.training.optimizer import Batch
 from utils import emulator
 from utils.cards import acting_as
-from utils.testing.full_size import PAST_INT32, check_full_size
+from utils.testing.full_size import PAST_UINT32, check_full_size
 from utils.testing.properties import laid_out
 
 graded = pytest.mark.exercise("adamw")
@@ -84,7 +84,7 @@ def test_a_parameter_of_over_2_to_the_31_elements():
         group = AdamW([torch.zeros(1)]).param_groups[0]
         Batch(group, 1, [(gradient, value, mean, square)]).update(1.0, None, None)
 
-    tensors = [emulator.lazy_tensor([PAST_INT32], torch.float32) for _ in range(4)]
+    tensors = [emulator.lazy_tensor([PAST_UINT32], torch.float32) for _ in range(4)]
     check_full_size(step, *tensors, writes=tensors[1:], reads=tensors)
 
 

@@ -43,7 +43,7 @@ __global__ void embedding_kernel(Embedding<T> e) {
 template <typename T, int N>
 void launch_with_packs_of(Embedding<T> e, cudaStream_t stream) {
   // BEGIN SOLUTION embedding: Launch the kernel with launch_overlapped(). There may be nearly 2^31
-  //   tokens, a row may be thousands wide, and x and either table may pass 2^31 elements.
+  //   tokens, a row may be thousands wide, and x and either table may pass 2^32 elements.
   constexpr int kMaxThreads = 256;
   const int threads = e.width / N < kMaxThreads ? e.width / N : kMaxThreads;
   launch_overlapped(embedding_kernel<T, N>, unsigned(e.count), threads, 0, stream, e);

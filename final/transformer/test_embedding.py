@@ -51,10 +51,10 @@ def test_an_unknown_id_gives_a_row_of_nan(device, unknown):
 @pytest.mark.exercise("embedding")
 @pytest.mark.emulator
 @pytest.mark.parametrize(
-    ("batch", "length", "width"), [(1, 2**19, 4104), (1, 2**19, 4099), (70_000, 30_000, 8)]
+    ("batch", "length", "width"), [(1, 2**21, 4104), (1, 2**21, 4099), (70_000, 30_000, 8)]
 )
 def test_full_size(batch, length, width):
-    """One sequence takes the last row of tables that pass 2^31 elements. Many take no memory."""
+    """One sequence takes the last row of tables that pass 2^32 elements. Many take no memory."""
     tokens, positions = (emulator.lazy_tensor([length, width], torch.float16) for _ in range(2))
     ids = emulator.lazy_tensor([batch, length], torch.int64)
     check_full_size(

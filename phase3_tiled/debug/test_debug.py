@@ -10,7 +10,7 @@ from utils.checking import check, check_exact
 from utils.testing.full_size import check_full_size
 from utils.testing.technique import assert_coalesced, counts_of
 
-LARGE = (2_100_000, 1024)  # over 2^31 elements
+LARGE = (7_000_000, 1024)  # over 2^32 elements
 
 
 @pytest.mark.emulator  # a GPU lets a small overrun pass
@@ -75,6 +75,7 @@ def test_column_sums_use_their_sectors():
     check_column_sums(333, 45)
     check_column_sums(5, 1063)
     check_full_size(column_sums, emulator.lazy_tensor(LARGE[::-1]))
+    check_full_size(column_sums, emulator.lazy_tensor([2**27, 64]), may_be_narrow=True)
     assert_coalesced(counts_of(check_column_sums, 256, 256), "load")
 
 

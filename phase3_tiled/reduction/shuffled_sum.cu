@@ -11,7 +11,7 @@ constexpr int kThreads = 256, kWarps = kThreads / kWarpSize, kEach = 32, kTile =
 
 __global__ void shuffled_sum_kernel(const float* x, int64_t n, float* sums) {
   // BEGIN SOLUTION reduction_shuffles: Sum the tile that starts at blockIdx.x * kTile, with
-  //   coalesced loads and one barrier. The last tile may be short, and n may pass 2^31.
+  //   coalesced loads and one barrier. The last tile may be short, and n may pass 2^32.
   const int64_t first = int64_t(blockIdx.x) * kTile + threadIdx.x;
   float sum = 0.0f;
 #pragma unroll

@@ -9,7 +9,7 @@ from phase3_tiled.reduction import TILES, total
 from utils import emulator
 from utils.checking import check, check_exact
 from utils.testing import contracts
-from utils.testing.full_size import PAST_INT32, check_full_size
+from utils.testing.full_size import PAST_UINT32, check_full_size
 from utils.testing.technique import assert_coalesced, counts_of, graded_rungs
 
 
@@ -42,7 +42,7 @@ def test_whole_warps_fall_idle():
 @pytest.mark.emulator
 @graded_rungs(packed_tree="reduction_tree", shuffled_sum="reduction_shuffles")
 def test_full_size(rung):
-    x = emulator.lazy_tensor([PAST_INT32])
+    x = emulator.lazy_tensor([PAST_UINT32])
     check_full_size(total, x, reads=[x], rung=rung)
 
 

@@ -11,7 +11,7 @@ from utils.build.launcher import Launcher
 from utils.checking import check_exact
 from utils.emulator import KernelFault
 from utils.testing import contracts
-from utils.testing.full_size import PAST_INT32, check_full_size
+from utils.testing.full_size import PAST_UINT32, check_full_size
 from utils.testing.technique import counts_of, graded_rungs
 
 GRADED = graded_rungs(totals_first="scan_block", look_back="scan_look_back")
@@ -37,7 +37,7 @@ def test_running_sums(rung, count, device):
 @GRADED
 @pytest.mark.emulator
 def test_full_size(rung):
-    check_full_size(scan, emulator.lazy_tensor([PAST_INT32], torch.int32), rung=rung)
+    check_full_size(scan, emulator.lazy_tensor([PAST_UINT32], torch.int32), rung=rung)
 
 
 @pytest.mark.emulator

@@ -64,7 +64,7 @@ __global__ void halo_tile_kernel(const float* x,        // [rows, columns]
 void halo_tile(const float* x, const float* weights, float* y, int rows, int columns,
                cudaStream_t stream) {
   // BEGIN SOLUTION stencil_halo: Launch a block for each tile. It must serve images of up to
-  //   500,000 pixels a side, and over 2^31 in all.
+  //   500,000 pixels a side, and over 2^32 in all.
   const dim3 tiles(ceil_div(columns, kTileColumns), ceil_div(rows, kTileRows));
   const dim3 threads(kTileColumns, kThreadRows);
   halo_tile_kernel<<<tiles, threads, 0, stream>>>(x, weights, y, rows, columns);

@@ -35,7 +35,7 @@ def test_pixels(rung, rows, columns, device):
 
 @pytest.mark.emulator
 @pytest.mark.exercise("stencil_halo")
-@pytest.mark.parametrize("shape", [(MAX_SIDE, 4501), (4501, MAX_SIDE)], ids=str)
+@pytest.mark.parametrize("shape", [(MAX_SIDE, 14_501), (14_501, MAX_SIDE)], ids=str)
 def test_full_size(shape):
     weights = torch.ones(WIDTH, WIDTH)
     check_full_size(stencil, emulator.lazy_tensor(shape), weights, rung="halo_tile")

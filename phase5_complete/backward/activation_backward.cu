@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(kThreads) activation_backward_kernel(Gradients
   allow_next_kernel();
   wait_for_previous_kernel();
   // BEGIN SOLUTION activation_backward: The chain rule, with times_slope<T>() and activate<T>().
-  //   There may be over 2^31 values.
+  //   There may be over 2^32 values.
   const int64_t first = (int64_t(blockIdx.x) * kThreads + threadIdx.x) * N;
   if (first >= g.count) return;
   const auto x = widen(load_pack<T, N>(g.x + first));

@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(kMostThreads, sizeof(T) == 2 ? 2 : 1)
   wait_for_previous_kernel();
   // BEGIN SOLUTION cross_entropy: Row blockIdx.x. An ignored target gives zeros, whatever its row
   //   holds, and one that is no class gives NaN, in the loss and in the gradient. Logits may be
-  //   -inf or any finite float, there may be up to 2^20 classes, and over 2^31 logits in all. Rows
+  //   -inf or any finite float, there may be up to 2^20 classes, and over 2^32 logits in all. Rows
   //   lie `pitch` apart. A call may want the losses, the gradient or both, and d_logits may be the
   //   logits: read the target's before any thread overwrites it. `totals` is for what a call for
   //   the losses wants to tell a later one for the gradient.

@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(kWarps* kWarpSize) embedding_backward_kernel(G
   allow_next_kernel();
   wait_for_previous_kernel();
   // BEGIN SOLUTION embedding_backward: Sum in FP32, in the order of the sorted ids. A row that no
-  //   token used gets zeros. Both matrices may pass 2^31 elements.
+  //   token used gets zeros. Both matrices may pass 2^32 elements.
   if (row >= g.rows || column >= g.width) return;
   const auto first_from = [&](int64_t id) {
     int64_t low = 0, high = g.count;

@@ -116,7 +116,7 @@ __global__ void __launch_bounds__(kTeams* kTeamSize) norm_backward_kernel(const 
   // BEGIN SOLUTION norm_backward: A team's rows start at blockIdx.x * kTeams + threadIdx.y, and lie
   //   gridDim.x * kTeams apart. Load the next one's Inputs before you work on this one's. Store dx,
   //   and add to `sums`. Columns past the width must stay out of the variance, and a row's mean may
-  //   dwarf its deviation. All teams must go round equally often, and x may pass 2^31 values.
+  //   dwarf its deviation. All teams must go round equally often, and x may pass 2^32 values.
   Held weight[kPacks] = {}, bias[kPacks] = {};
 #pragma unroll
   for (int p = 0; p < kPacks; ++p) {

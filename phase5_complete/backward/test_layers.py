@@ -15,7 +15,7 @@ from utils import emulator
 from utils.checking import check
 from utils.checking.gradients import check_gradients
 from utils.testing import contracts
-from utils.testing.full_size import PAST_INT32, check_full_size
+from utils.testing.full_size import PAST_UINT32, check_full_size
 
 pytestmark = pytest.mark.many_builds
 
@@ -73,7 +73,7 @@ def test_a_gate(device):
 @pytest.mark.emulator
 @pytest.mark.exercise("activation_backward")
 def test_slopes_at_full_size():
-    d_out, x = (emulator.lazy_tensor([PAST_INT32], FP16) for _ in range(2))
+    d_out, x = (emulator.lazy_tensor([PAST_UINT32], FP16) for _ in range(2))
     check_full_size(activation_backward, d_out, x, 2, 1.0)
     check_full_size(lambda *inputs: gate_backward(*inputs, 3, 1.0)[0], d_out, x, x)
 
@@ -276,10 +276,10 @@ def test_embedding(length, width, dtype, device):
 @pytest.mark.exercise("embedding_backward")
 def test_embedding_at_full_size():
     """Each row but the last has one token, so the last block reads the end of d_out."""
-    ids = torch.arange(2**19 + 3)
+    ids = torch.arange(7 * 2**18 + 3)
     d_out = emulator.lazy_tensor([len(ids), 4104], FP16)
     check_full_size(embedding_backward, d_out, ids, len(ids) + 1)
-    few_ids, rows = torch.tensor([5, 2**20 + 1]), 2**20 + 3
+    few_ids, rows = torch.tensor([5, 2**21 + 1]), 2**21 + 3
     check_full_size(embedding_backward, torch.zeros(2, 4096, dtype=FP16), few_ids, rows)
 
 

@@ -86,8 +86,8 @@ def test_all_but_the_last_two_logits_are_minus_infinity(level, device):
 @pytest.mark.exercise("cross_entropy")
 def test_full_size():
     logits, target = (
-        emulator.lazy_tensor([43_001, 50_257], FP16),
-        torch.zeros(43_001, dtype=torch.int64),
+        emulator.lazy_tensor([143_001, 50_257], FP16),
+        torch.zeros(143_001, dtype=torch.int64),
     )
     check_full_size(
         lambda *inputs: linear_loss.losses._losses(*inputs, -100)[0], logits, target, reads=[logits]

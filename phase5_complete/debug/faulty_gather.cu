@@ -1,4 +1,4 @@
-// out[t] = row ids[t] of the table, in FP16 and of any width. Both may have over 2^31 elements.
+// out[t] = row ids[t] of the table, in FP16 and of any width. Both may have over 2^32 elements.
 //
 // One block copies one row, 16 bytes at a time.
 #include <ladder/program.cuh>

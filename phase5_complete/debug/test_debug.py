@@ -45,8 +45,8 @@ def test_gather_takes_any_width_and_keeps_its_packs():
 def test_gather_past_32_bits():
     check_gather(16)
     check_gather(16, rows=70_001, count=1031)
-    table = emulator.lazy_tensor([600_000, 4096], torch.float16)
-    check_full_size(gather, table, torch.full([600_000], 599_999, dtype=torch.int32))
+    table = emulator.lazy_tensor([1_800_000, 4096], torch.float16)
+    check_full_size(gather, table, torch.full([1_800_000], 1_799_999, dtype=torch.int32))
 
 
 @pytest.mark.emulator
@@ -56,7 +56,7 @@ def test_transpose_has_no_wasted_passes():
     check_transpose(131, 77)
     check_transpose(1031, 5)
     check_transpose(5, 1063)
-    check_full_size(transpose, emulator.lazy_tensor([50_000, 50_000], torch.float16))
+    check_full_size(transpose, emulator.lazy_tensor([90_000, 90_000], torch.float16))
     counts = counts_of(check_transpose, 128, 192)
     assert_coalesced(counts)
     assert counts["bank_conflicts"] == 0, (
@@ -71,7 +71,8 @@ def test_mixture_stores_once():
     check_mixture(3, 1, 8)
     check_mixture(2, 5, 2072)
     check_mixture(1031, 2, 8)
-    outputs = emulator.lazy_tensor([140_000, 8, 2048], torch.float16)
+    check_mixture(2, 1031, 8)
+    outputs = emulator.lazy_tensor([3_500_000, 8, 2048], torch.float16)
     check_full_size(mixture, outputs, emulator.lazy_tensor(outputs.shape[:2]))
     times = counts_of(check_mixture, 4, 8, 2048)["global_store_bytes"] / (4 * 4 * 2048)
     assert times == 1, f"Each result is stored {times:.0f} times."

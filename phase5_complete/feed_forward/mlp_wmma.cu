@@ -113,7 +113,7 @@ void mlp_wmma(const T* x, const T* w1, const T* b1, const T* w2, const T* b2, T*
               cudaStream_t stream) {
   // BEGIN SOLUTION mlp_wmma: Launch one block for each group of rows, on `stream`. More than 48 KiB
   //   of shared memory must be dynamic, after allow_shared_memory(). Serve M up to 2^25, where x
-  //   has over 2^31 elements, and H up to 2^20.
+  //   has over 2^32 elements, and H up to 2^20.
   const size_t bytes = sizeof(MlpMemory<T>);
   allow_shared_memory(mlp_wmma_kernel<T>, bytes);
   mlp_wmma_kernel<T><<<ceil_div(M, kRows), kThreads, bytes, stream>>>(x, w1, b1, w2, b2, out, M, H);

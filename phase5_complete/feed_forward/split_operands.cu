@@ -50,7 +50,7 @@ __global__ void split_rows_kernel(const float* matrix,          // [rows, column
   // BEGIN SOLUTION split_operands: Find the row's largest exponent_of(value, shift of its column),
   //   and store it. Scale each value by 2^(shift - that exponent + kSplitHeadroom) with ldexpf,
   //   round it to FP16 for the high part, and round what is left over for the low part. Serve up
-  //   to 2^25 rows and up to 2^20 columns; the matrix may pass 2^31 elements.
+  //   to 2^25 rows and up to 2^20 columns; the matrix may pass 2^32 elements.
   __shared__ float partial[kWarps];
   const float* row = matrix + int64_t(blockIdx.x) * columns;
   half* high = parts + int64_t(blockIdx.x) * 2 * columns;

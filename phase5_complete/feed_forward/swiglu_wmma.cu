@@ -109,7 +109,7 @@ template <typename T>
 void swiglu_wmma(const T* x, const T* w, const T* v, const T* b, const T* c, T* out, float beta,
                  int M, int H, int K, cudaStream_t stream) {
   // BEGIN SOLUTION swiglu_wmma: Launch one block for each tile of the output, on `stream`.
-  //   Serve M to 131,000, H to 500,000 and K to 20,000; each matrix may pass 2^31 elements.
+  //   Serve M to 131,000, H to 500,000 and K to 20,000; each matrix may pass 2^32 elements.
   const int tiles = ceil_div(M, kRows) * ceil_div(H, kColumns);
   swiglu_wmma_kernel<T><<<tiles, kThreads, 0, stream>>>(x, w, v, b, c, out, beta, M, H, K);
   // END SOLUTION

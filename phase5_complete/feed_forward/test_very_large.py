@@ -19,6 +19,7 @@ FP32, FP16 = torch.float32, torch.float16
 # Too many rows for a grid's y, but not too many tiles of them.
 MANY_ROWS, MANY_COLUMNS, LONG = 130_999, 499_992, 19_992
 SHAPES = [(MANY_ROWS, LONG, 72), (MANY_ROWS, 24, LONG), (67, MANY_COLUMNS, 4400)]
+PAST_UINT32 = (MANY_ROWS, 59_992, 8)  # for the kernels whose tasks go that far
 MOST_ROWS = 2**25 - 5  # of a narrow matrix
 
 
@@ -50,7 +51,7 @@ def check_gate():
 
 
 def check_fused(rung):
-    for shape in SHAPES:
+    for shape in (*SHAPES, PAST_UINT32):
         sample_swiglu(rung, FP16, *shape)
 
 
@@ -61,12 +62,12 @@ def check_mlp(rung):
 
 
 def check_split():
-    for m, n, k in ((MOST_ROWS, 8, 120), (67, MANY_COLUMNS, 4400)):
+    for m, n, k in ((MOST_ROWS, 8, 120), (MOST_ROWS, 8, 264), (67, MANY_COLUMNS, 4400)):
         check_full_size(lambda x, w: split_operands(x, w).x_parts, *lazy(FP32, (m, k), (k, n)))
 
 
 def check_split_product():
-    for m, h, k in SHAPES:
+    for m, h, k in (*SHAPES, PAST_UINT32):
         (out,), parts = lazy(FP32, (m, h)), lazy(FP16, (m, 2, k), (k, 2, 2 * h))
         operands = *parts, *lazy(torch.int32, (m,), (2 * h,)), *lazy(FP32, (h,), (h,))
         arguments = *operands, out, 1.0, (m, h, k)

@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(kThreads)
   // BEGIN SOLUTION attention_cuda_cores: Carry your phase 4 kernel over to these arguments:
   //   load_rows converts to FP32 and follows the strides, problem.score() applies the scale and
   //   the masks, and Rows::store writes a pack of the output. Serve any lengths, head sizes up to
-  //   256 that may differ between K and V, and tensors of over 2^31 elements.
+  //   256 that may differ between K and V, and tensors of over 2^32 elements.
   const int first_row = threadIdx.x / kLanesPerRow * kRowsPerThread,
             lane = threadIdx.x % kLanesPerRow;
   float maximum[kRowsPerThread], sum[kRowsPerThread] = {}, output[kRowsPerThread][4] = {};

@@ -143,7 +143,7 @@ __global__ void __launch_bounds__(kThreads)
   const Tile tile = order[blockIdx.x];
   // BEGIN SOLUTION attention_mma: Walk the blocks of keys: scores, mask_scores, FragmentSoftmax,
   //   weights times values. Keep one cp.async group in flight during each product. Serve any
-  //   lengths, head sizes up to 128 that may differ between K and V, and tensors of over 2^31
+  //   lengths, head sizes up to 128 that may differ between K and V, and tensors of over 2^32
   //   elements.
   // The shuffle shows the compiler that the warp agrees, which frees registers.
   const int first_row = __shfl_sync(kFullWarp, threadIdx.x / kWarpSize, 0) * kBands * 16;

@@ -140,7 +140,7 @@ def test_any_key_can_outweigh_the_rest(rung, device):
 @graded("cuda_cores", "wmma", "mma", "wgmma")
 @pytest.mark.parametrize(
     ("batch", "heads", "queries", "keys"),
-    [(1, 65_537, 523, 67), (1, 65_537, 67, 523), (701, 1, 70_001, 70_001)],
+    [(1, 65_537, 1601, 67), (1, 65_537, 67, 1601), (701, 1, 70_001, 70_001)],
 )
 def test_full_size(rung, batch, heads, queries, keys):
     q, k, v = lazy_projections(usual_dtype(rung), batch, heads, queries, keys, keys)

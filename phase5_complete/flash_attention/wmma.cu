@@ -162,7 +162,7 @@ __global__ void __launch_bounds__(kThreads, kHeadDim == 64 ? 3 : 1)
   // BEGIN SOLUTION attention_wmma: Load the warp's queries into fragments. For each block of keys:
   //   load_rows, Q K^T into the scratch, online softmax on problem.score(), scale_rows, weights
   //   times V. Last, divide by the row sums and store_rows. Serve any lengths, head sizes up to
-  //   256 that may differ between K and V, and tensors of over 2^31 elements.
+  //   256 that may differ between K and V, and tensors of over 2^32 elements.
   static_assert(kQueries == kKeys);
   load_rows<kThreads, kHeadDim>(shared.k, Rows(problem.q, tile.batch, tile.head, tile.first_query));
   __syncthreads();  // Q is in place

@@ -107,7 +107,7 @@ template <typename T>
 void gemm_cuda_cores(const T* x, const T* weight, T* out, Epilogue<T> epilogue, int M, int N, int K,
                      cudaStream_t stream) {
   // BEGIN SOLUTION gemm_cuda_cores: Launch one block for each tile of the output, on `stream`.
-  //   Serve M to 131,000, N to 500,000 and K to 20,000; each matrix may pass 2^31 elements.
+  //   Serve M to 131,000, N to 500,000 and K to 20,000; each matrix may pass 2^32 elements.
   const auto tiles = [&](int runs) {
     return ceil_div(M, runs * kSpan) * ceil_div(N, runs * kSpan);
   };

@@ -82,7 +82,7 @@ template <typename T>
 void gemm_wmma(const T* x, const T* weight, T* out, Epilogue<T> epilogue, int M, int N, int K,
                cudaStream_t stream) {
   // BEGIN SOLUTION gemm_wmma: Launch one block for each tile of the output, on `stream`.
-  //   Serve M to 131,000, N to 500,000 and K to 20,000; each matrix may pass 2^31 elements.
+  //   Serve M to 131,000, N to 500,000 and K to 20,000; each matrix may pass 2^32 elements.
   constexpr int kLarge = 128, kSmall = 64;
   const auto tiles = [&](int side) { return ceil_div(M, side) * ceil_div(N, side); };
   if (tiles(kLarge) >= multiprocessor_count()) {

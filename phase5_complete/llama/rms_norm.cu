@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(kMaxThreads) rms_norm_kernel(RmsRows<T> rows) 
 template <typename T, int N>
 void launch_with_packs_of(RmsRows<T> rows, cudaStream_t stream) {
   // BEGIN SOLUTION rms_norm: Launch a block of whole warps for each row, with launch_overlapped().
-  //   Serve up to 2^25 rows, with over 2^31 values in all.
+  //   Serve up to 2^25 rows, with over 2^32 values in all.
   const int warps = ceil_div(rows.width, kKeptPacks * N * kWarpSize);
   launch_overlapped(rms_norm_kernel<T, N>, unsigned(rows.count),
                     min(warps * kWarpSize, kMaxThreads), 0, stream, rows);

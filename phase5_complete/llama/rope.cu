@@ -60,7 +60,7 @@ template <typename T, int N>
 void launch_with_packs_of(Rotation<T> rotation, cudaStream_t stream) {
   const int64_t* size = rotation.x.size;
   // BEGIN SOLUTION rope: Launch with launch_overlapped(). Serve up to 2^24 tokens of up to 1,024
-  //   heads, with over 2^31 values in all.
+  //   heads, with over 2^32 values in all.
   const int64_t threads = size[0] * size[2] * (size[3] / 2 / N);
   const dim3 grid(ceil_div(threads, kThreads), ceil_div(size[1], kHeadsPerThread));
   launch_overlapped(rope_kernel<T, N>, grid, kThreads, 0, stream, rotation);

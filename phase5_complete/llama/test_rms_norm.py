@@ -55,7 +55,7 @@ def test_reads_and_writes_each_row_once_in_packs(device):
 @graded
 @pytest.mark.emulator
 def test_full_size():
-    for rows, width in ((2**25 - 3, 128), (2**15, 100_003)):
+    for rows, width in ((2**25 - 3, 256), (2**15, 100_003)):
         x = emulator.lazy_tensor([rows, width], torch.float16)
         check_full_size(rms_norm, x, torch.ones(width, dtype=torch.float16))
 

@@ -48,7 +48,12 @@ def test_reads_and_writes_once_in_packs(device):
 @graded
 @pytest.mark.emulator
 def test_full_size():
-    for shape in ((3, 2, 2**22 + 1, 128), (2**17, 1024, 1, 32), (1, 1, 2**24, 258)):
+    for shape in (
+        (3, 2, 2**22 + 1, 128),
+        (2**17, 1024, 1, 32),
+        (1, 1, 2**24, 258),
+        (4, 2, 2**22, 256),
+    ):
         x = emulator.lazy_tensor(shape, torch.float16)
         check_full_size(rope, x, emulator.lazy_tensor(shape[::2], torch.int64))
 

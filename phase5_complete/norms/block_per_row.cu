@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(kMaxThreads) block_per_row_kernel(Rows<T> rows
 template <typename T, int N>
 void launch_with_packs_of(Rows<T> rows, cudaStream_t stream) {
   // BEGIN SOLUTION layer_norm_block: Launch a block of whole warps for each row, with
-  //   launch_overlapped(). Serve up to 2^25 rows of up to 16,384 values, over 2^31 in all.
+  //   launch_overlapped(). Serve up to 2^25 rows of up to 16,384 values, over 2^32 in all.
   const int warps = ceil_div(rows.width, kValuesPerThread * kWarpSize);
   launch_overlapped(block_per_row_kernel<T, N>, unsigned(rows.count), warps * kWarpSize, 0, stream,
                     rows);

@@ -39,7 +39,7 @@ __global__ void three_passes_kernel(Rows<T> rows) {
 template <typename T>
 void three_passes(Rows<T> rows, cudaStream_t stream) {
   // BEGIN SOLUTION layer_norm_three_passes: Launch a warp for each row, on `stream`. Serve up to
-  //   2^25 rows of any width, with over 2^31 values in all.
+  //   2^25 rows of any width, with over 2^32 values in all.
   constexpr int kRowsPerBlock = 4;
   const unsigned blocks = ceil_div(rows.count, kRowsPerBlock);
   three_passes_kernel<T><<<blocks, dim3(kWarpSize, kRowsPerBlock), 0, stream>>>(rows);

@@ -61,7 +61,7 @@ __global__ void warp_per_row_kernel(Rows<T> rows) {
 template <typename T, int kWidth>
 void launch_for_width(Rows<T> rows, cudaStream_t stream) {
   // BEGIN SOLUTION layer_norm_warp: Launch a warp for each row, with launch_overlapped(). Serve up
-  //   to 2^25 rows, with over 2^31 values in all.
+  //   to 2^25 rows, with over 2^32 values in all.
   constexpr int kRowsPerBlock = 4;
   const unsigned blocks = ceil_div(rows.count, kRowsPerBlock);
   launch_overlapped(warp_per_row_kernel<T, kWidth>, blocks, dim3(kWarpSize, kRowsPerBlock), 0,

@@ -22,6 +22,16 @@ class Build:
 
 
 @dataclasses.dataclass(frozen=True)
+class Reach:
+    """How far a launch's sampled blocks read, or wrote, into a buffer of 2 GiB or more."""
+
+    name: str
+    start: int
+    is_read: bool
+    share: float
+
+
+@dataclasses.dataclass(frozen=True)
 class Launch:
     build: Build
     kernel: str
@@ -33,6 +43,11 @@ class Launch:
     loaded_bytes: int
     stored_bytes: int
     is_cut_short: bool
+    # Of its blocks that ran to their end: the lanes that share a warp's global accesses, and the
+    # most accesses of one thread.
+    busy_lanes: float
+    most_by_a_thread: int
+    reaches: tuple[Reach, ...]
 
     @property
     def blocks(self) -> int:
@@ -80,4 +95,10 @@ def launch_from(summary: LaunchSummary, build: Build) -> Launch:
         summary.loaded_bytes,
         summary.stored_bytes,
         summary.is_cut_short,
+        summary.accesses / max(summary.busiest_lanes_accesses, 1),
+        summary.most_by_a_thread,
+        tuple(
+            Reach(each.name.decode(), each.start, each.is_read, each.farthest / each.bytes)
+            for each in summary.reaches[: summary.reach_count]
+        ),
     )

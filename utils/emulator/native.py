@@ -15,6 +15,16 @@ class Dim3(ctypes.Structure):
 OnLaunch = ctypes.CFUNCTYPE(None, c_char_p, POINTER(Dim3), POINTER(Dim3), POINTER(c_int64))
 
 
+class Reach(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("start", c_uint64),
+        ("bytes", c_uint64),
+        ("farthest", c_uint64),
+        ("is_read", c_bool),
+    )
+
+
 class LaunchSummary(ctypes.Structure):
     _fields_ = (
         ("kernel", c_char_p),
@@ -25,6 +35,11 @@ class LaunchSummary(ctypes.Structure):
         ("loaded_bytes", c_int64),
         ("stored_bytes", c_int64),
         ("is_cut_short", c_bool),
+        ("accesses", c_int64),
+        ("busiest_lanes_accesses", c_int64),
+        ("most_by_a_thread", c_int64),
+        ("reaches", POINTER(Reach)),
+        ("reach_count", c_size_t),
     )
 
 

@@ -4,6 +4,7 @@ The emulator runs a few blocks of the grid, over tensors from `emulator.lazy_ten
 grid that the card would refuse, an index that overflows, and work that is left undone or unshared.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,12 +13,21 @@ import torch
 from utils import emulator
 from utils.cards import unlimited_card, whole_card
 from utils.emulator import KernelFault, Launch
+from utils.emulator.launches import Reach
 
 # A count of elements that an int cannot hold. It leaves a ragged last block.
 PAST_INT32 = 2**31 + 1_000_003
+# One so large that an unsigned index leaves over a third of them out.
+PAST_UINT32 = 7 * 2**30 + 1_000_003
 
 # Far below what fills a card, so that any grid-stride loop's grid will do.
 FEWEST_BLOCKS, FEWEST_THREADS = 16, 2048
+# A thread with this many accesses should share them with its warp.
+LONG_THREAD, FEWEST_LANES = 128, 3
+
+# An offset that wraps round stays inside its tensor, and shows in that no block gets far into it.
+# Blocks that stay at its very start take their work from a counter, which is another matter.
+WRAPPED_REACH, BLOCKS_OF_A_SECOND_LOOK = (1 / 50, 2 / 3), 64
 
 NEEDS_A_LOOP = "A grid that stops growing needs a loop that strides over the rest."
 
@@ -54,11 +64,42 @@ def check_full_size(
     assert launches, f"{where}, no kernel is launched."
     if not may_be_narrow:
         _require_parallelism(launches, where)
+    _require_busy_lanes(launches, where)
     _require_coverage(launches, sum(output.nbytes for output in writes or [result]), where)
     assert sum(launch.most_loaded for launch in launches) >= sum(x.nbytes for x in reads), (
         f"{where}, a grid of {launches[0].grid} leaves part of the input unread. {NEEDS_A_LOOP}"
     )
+    if not any(launch.is_cut_short for launch in launches) and _short_reaches(launches):
+        # The grid's last blocks may have no work, and the few others may all lie near its start.
+        sampling = emulator.sampling(BLOCKS_OF_A_SECOND_LOOK)
+        with torch.no_grad(), sampling, whole_card(), emulator.listing_launches() as again:
+            operator(*inputs, **options)
+        for reach in _short_reaches(again):
+            raise AssertionError(
+                f"{where}, no block {'reads' if reach.is_read else 'writes'} past the first "
+                f"{reach.share:.0%} of {reach.name}. Does an index wrap round at 2^32? blockIdx.x "
+                "and its kin are unsigned, so widen one to int64_t before you multiply."
+            )
     return launches
+
+
+def _short_reaches(launches: Sequence[Launch]) -> list[Reach]:
+    reaches = sorted((r for launch in launches for r in launch.reaches), key=lambda r: r.share)
+    farthest = {(reach.start, reach.is_read): reach for reach in reaches}
+    low, high = WRAPPED_REACH
+    return [reach for reach in farthest.values() if low < reach.share < high]
+
+
+def _require_busy_lanes(launches: Sequence[Launch], where: str) -> None:
+    traffic = [launch.blocks * (launch.loaded_bytes + launch.stored_bytes) for launch in launches]
+    for launch, its_traffic in zip(launches, traffic, strict=True):
+        if 10 * its_traffic < max(traffic):  # a small kernel may finish up as it likes
+            continue
+        is_lonely = launch.most_by_a_thread >= LONG_THREAD and launch.busy_lanes < FEWEST_LANES
+        assert not is_lonely and not (launch.is_cut_short and math.prod(launch.block) == 1), (
+            f"{where}, one thread of {launch.kernel} does most of its warp's work, while the other "
+            "lanes idle. Share the work among them."
+        )
 
 
 def _require_parallelism(launches: Sequence[Launch], where: str) -> None:

@@ -6,7 +6,7 @@ import torch
 from utils.build.launcher import Launcher
 from utils.emulator import KernelFault, lazy_tensor
 from utils.operators.tensors import new_output
-from utils.testing.full_size import PAST_INT32, check_full_size
+from utils.testing.full_size import PAST_INT32, PAST_UINT32, check_full_size
 
 pytestmark = pytest.mark.emulator
 
@@ -28,16 +28,50 @@ void copy(const float* x, float* y, int64_t count, int64_t piece, int blocks, in
     else copy_kernel<int64_t><<<blocks, threads, 0, stream>>>(x + at, y + at, part, strides);
   }
 }
+
+__device__ unsigned tickets;
+__global__ void rows_kernel(const float* x, float* y, int64_t rows, int lanes, int how) {
+  __shared__ unsigned row;
+  if (threadIdx.x == 0) row = how == 2 ? atomicAdd(&tickets, 1) : blockIdx.x;
+  __syncthreads();
+  const int64_t start = how == 1 ? row * 1024 : row * int64_t(1024);
+  if (row >= rows || threadIdx.x >= lanes) return;
+  for (int i = threadIdx.x; i < 1024; i += lanes) y[start + i] = x[start + i];
+}
+void copy_rows(const float* x, float* y, int64_t rows, int spare, int lanes, int how,
+               cudaStream_t stream) {
+  rows_kernel<<<rows + spare, 32, 0, stream>>>(x, y, rows, lanes, how);
+}
 LADDER_BIND(copy)
+LADDER_BIND(copy_rows)
 """
 EVERY_BLOCK = -(-PAST_INT32 // 256)
 
 
 @pytest.fixture(scope="module")
-def check_copy(tmp_path_factory):
+def source(tmp_path_factory):
     source = tmp_path_factory.mktemp("kernel") / "copy.cu"
     source.write_text(SOURCE)
-    launcher = Launcher(source)
+    return source
+
+
+@pytest.fixture(scope="module")
+def check_rows(source):
+    launcher = Launcher(source, "copy_rows")
+
+    def copy(x, spare=0, lanes=32, row="widened"):
+        y = new_output(x.shape, x)
+        launcher(x, y, len(x), spare, lanes, ["widened", "unsigned", "ticket"].index(row))
+        return y
+
+    return lambda **options: check_full_size(
+        copy, lazy_tensor([PAST_UINT32 // 1024, 1024]), **options
+    )
+
+
+@pytest.fixture(scope="module")
+def check_copy(source):
+    launcher = Launcher(source, "copy")
 
     def copy(x, blocks, threads=256, piece=PAST_INT32, strides=False, is_narrow=False):
         y = new_output(x.shape, x)
@@ -75,6 +109,25 @@ def test_right_launches_pass(check_copy, options):
 def test_work_that_is_unshared_or_undone_fails(check_copy, options, words):
     with pytest.raises(AssertionError, match=words):
         check_copy(**options)
+
+
+@pytest.mark.parametrize("options", [{}, {"row": "ticket"}, {"lanes": 8}], ids=str)
+def test_right_launches_over_long_rows_pass(check_rows, options):
+    assert check_rows(**options)[0].busy_lanes == pytest.approx(options.get("lanes", 32), rel=0.05)
+
+
+def test_idle_blocks_at_the_grids_end_are_not_taken_for_a_wrapped_index(check_rows, monkeypatch):
+    for seed in range(40):
+        monkeypatch.setenv("LADDER_EMULATOR_SEED", str(seed))
+        assert not check_rows(spare=100_000)[0].is_cut_short
+
+
+@pytest.mark.parametrize(
+    ("options", "words"), [({"row": "unsigned"}, "wrap round"), ({"lanes": 1}, "lanes idle")]
+)
+def test_a_wrapped_index_or_a_lone_lane_fails(check_rows, options, words):
+    with pytest.raises(AssertionError, match=words):
+        check_rows(**options)
 
 
 def test_a_fault_names_the_size_that_met_it(check_copy):

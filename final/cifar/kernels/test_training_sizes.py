@@ -53,13 +53,15 @@ def check_activate():
 
 
 def check_activate_backward():
-    shape = IMAGES, max(HIDDEN)
+    shape = IMAGES, 2056
     d_hidden, hidden, d_product = (halves(*shape) for _ in range(3))
     arguments = d_hidden, hidden, 0.01, (0.5, 1, step()), d_product, torch.zeros(shape[1]), *shape
     launches = check_full_size(
         kernels.activate_backward, *arguments, writes=[d_product], may_be_narrow=True
     )
-    check_threads_for(shape[1], "columns", [max(launches, key=lambda launch: launch.threads)])
+    widest = max(launches, key=lambda launch: launch.threads)
+    check_threads_for(shape[1], "columns", [widest])
+    assert widest.blocks > 1, "One block does all the work. Let the grid grow with the columns."
 
 
 def check_loss():

@@ -25,7 +25,7 @@ struct Heads {
   __device__ void store(int sequence, int head, int i, float2 sums, float2 turn, int position,
                         T* q) const {
     // BEGIN SOLUTION decode_fused: Turn a query's or a key's pair, but not a value's. Store it in
-    //   q, or in the position's slot of the cache, which may hold over 2^31 values.
+    //   q, or in the position's slot of the cache, which may hold over 2^32 values.
     if (head < heads + kv_heads) {
       sums = {sums.x * turn.x - sums.y * turn.y, sums.y * turn.x + sums.x * turn.y};
     }

@@ -61,7 +61,7 @@ __global__ void __launch_bounds__(kWarps* kWarpSize) matvec_kernel(Matvec<T> pro
 
 template <typename T>
 void matvec(Matvec<T> problem, cudaStream_t stream) {
-  // BEGIN SOLUTION decode_matvec: Launch it, for up to 65,535 sequences and over 2^31 weights.
+  // BEGIN SOLUTION decode_matvec: Launch it, for up to 65,535 sequences and over 2^32 weights.
   const dim3 grid(ceil_div(problem.N, kWarps), problem.batch);
   matvec_kernel<<<grid, kWarps * kWarpSize, 0, stream>>>(problem);
   // END SOLUTION

@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(kThreads)
   wait_for_previous_kernel();
   // BEGIN SOLUTION attention_mma_general: Your kernel of attention_mma, with work.row() for the
   //   tile's rows. Walk the job's blocks with Steps, mask them with Masks, and end with
-  //   store_rows(). Serve any lengths, and tensors of over 2^31 elements.
+  //   store_rows(). Serve any lengths, and tensors of over 2^32 elements.
   const int warp = __shfl_sync(kFullWarp, threadIdx.x / kWarpSize, 0);
   // With few queries, most warps have no row, and only help to copy.
   const bool has_rows = job.first_query + (16 * warp >> work.packing) < work.queries();

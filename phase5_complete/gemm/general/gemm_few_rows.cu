@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
   wait_for_previous_kernel();
   // BEGIN SOLUTION gemm_few_rows: Lane l loads 16 bytes at 8 (l % 4) into the slice, from row l / 4
   //   of each group of weights and of x. Start several slices' loads before you use the first. Add
-  //   the warps' sums through shared memory, in a fixed order. The weights may pass 2^31 elements.
+  //   the warps' sums through shared memory, in a fixed order. The weights may pass 2^32 elements.
   constexpr int kSlices = kGroups < 4 ? 4 : 2;  // in flight
   __shared__ float2 partial[kMostWarps][kGroups][kMostRows][4];
   const int warp = threadIdx.x / kWarpSize, warps = blockDim.x / kWarpSize;

@@ -52,7 +52,7 @@ def test_few_rows_read_each_weight_once(device):
 @pytest.mark.emulator
 @pytest.mark.exercise("gemm_few_rows")
 def test_few_rows_at_full_size():
-    x, weight = (emulator.lazy_tensor([rows, 4400], FP16) for rows in (13, 499_992))
+    x, weight = (emulator.lazy_tensor([rows, 14_400], FP16) for rows in (13, 499_992))
     check_full_size(linear, x, weight, rung="few_rows")
 
 

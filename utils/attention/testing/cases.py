@@ -164,8 +164,8 @@ GRID_LIMIT_CASES = (
 
 # Sampled, on the emulator. Between them, q, k, v, the scores and the output pass 2^31 elements.
 FULL_SIZE_CASES = (
-    Case("most_heads_and_long_q", heads=65_535, queries=523, keys=67),
-    Case("most_heads_and_long_k", heads=65_535, queries=67, keys=523),
+    Case("most_heads_and_long_q", heads=65_535, queries=1601, keys=67),
+    Case("most_heads_and_long_k", heads=65_535, queries=67, keys=1601),
     Case("most_queries_and_keys", heads=4, queries=65_535, keys=10_000),
 )
 # A capped grid falls far short of these rows, and no sampled block is stopped before it has stored.

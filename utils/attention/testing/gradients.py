@@ -19,7 +19,7 @@ SHAPES = {
     "many queries": (1, 1, 1, 1063, 21, 8, 16, False),
 }
 # batch, heads, queries, keys
-FULL_SIZES = [(70_001, 4, 129, 129), (1, 600_001, 67, 67), (701, 1, 70_001, 70_001)]
+FULL_SIZES = [(70_001, 4, 129, 129), (4, 400_001, 67, 67), (701, 1, 70_001, 70_001)]
 
 
 class GradientContract:

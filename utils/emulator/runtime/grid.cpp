@@ -220,6 +220,7 @@ bool has_threads_left(const Block& one) {
 void drop_cluster() {
   summary.is_cut_short = true;
   for (Block& member : block->cluster->blocks) {
+    member.is_cut_short = true;
     for (Warp& warp : member.warps) warp.ready = 0;
     for (Thread& thread : member.threads) thread.copies.clear(), thread.async = {};
     member.sleepers.clear();
@@ -256,6 +257,7 @@ void end_block() {
     if (thread.async.store_reads.latest) end_bulk_stores(thread);
   }
   check_loads_are_over();
+  if (is_sampled() && !block->is_cut_short) tally_lanes();
   block->has_ended = true;
   std::deque<Block>& members = block->cluster->blocks;
   if (std::all_of(members.begin(), members.end(), [](Block& one) { return one.has_ended; })) {

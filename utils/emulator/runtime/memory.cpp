@@ -65,6 +65,7 @@ inline MemoryEvent locate(Thread& thread, Address address, size_t bytes, Access 
 inline void observe(const MemoryEvent& event) {
   if (is_traced()) trace_access(event);
   if (is_sampled()) {
+    event.thread.accesses += event.region.space == Space::kGlobal;
     if (!is_traced()) spend_sample(event);
   } else if (event.region.shadow) {
     check_race(event);

@@ -47,6 +47,7 @@ struct Region {
   std::shared_ptr<Shadow> shadow = {};  // who has used it
   uint32_t window = 0;                  // of shared memory: where it lies among those addresses
   Block* owner = nullptr;               // of shared memory, unless it is the running block's
+  size_t read_to = 0, written_to = 0;   // by sampled blocks: the farthest bytes
 
   bool holds(Address address, size_t count) const {
     return address - start < bytes && count <= bytes - (address - start);
@@ -174,6 +175,8 @@ void release_buffers();
 std::vector<uint64_t> sample_clusters();
 void spend_accesses(int64_t count);
 void spend_sample(const MemoryEvent& event);
+void tally_lanes();
+void list_reaches();
 bool is_lazy(const Region& region);
 void* map_lazily(size_t bytes);
 void unmap_lazily(void* start, size_t bytes);

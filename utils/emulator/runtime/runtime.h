@@ -68,6 +68,13 @@ struct Sampling {
   int64_t lazy_count;
 };
 
+// How far into a large buffer the sampled blocks have read, or written.
+struct Reach {
+  const char* name;
+  uint64_t start, bytes, farthest;
+  bool is_read;
+};
+
 // What is known of every launch, counted or not.
 struct LaunchSummary {
   const char* kernel;
@@ -75,6 +82,10 @@ struct LaunchSummary {
   dim3 grid, block;
   int64_t loaded_bytes, stored_bytes;  // of global memory: the most by one sampled block
   bool is_cut_short;                   // a sampled block did not run to its end
+  // The global accesses of the sampled blocks that did: all, and those of each warp's busiest lane.
+  int64_t accesses, busiest_lanes_accesses, most_by_a_thread;
+  const Reach* reaches;
+  size_t reach_count;
 };
 
 struct Report;

@@ -32,6 +32,8 @@ constexpr int64_t kPagesBetweenDrops = 4096;
 // card's limits and run no block.
 constexpr uint64_t kLaunchesInFull = 16, kLaunchStep = 1021;
 
+constexpr size_t kLargeBytes = size_t(1) << 31;  // a smaller buffer's reach is not reported
+
 std::unordered_set<Address> touched_pages;  // since the last drop
 Address last_page;
 int64_t launch_pages;
@@ -91,12 +93,41 @@ NOINLINE void spend_sample(const MemoryEvent& event) {
     (is_read(event.access) ? block->loaded_bytes : block->stored_bytes) += event.bytes;
     summary.loaded_bytes = std::max(summary.loaded_bytes, block->loaded_bytes);
     summary.stored_bytes = std::max(summary.stored_bytes, block->stored_bytes);
+    size_t& farthest = is_read(event.access) ? event.region.read_to : event.region.written_to;
+    farthest = std::max(farthest, event.address + event.bytes - event.region.start);
   }
   const Address page = event.address / kSystemPageBytes;
   if (std::exchange(last_page, page) == page || !touched_pages.insert(page).second) return;
   if (touched_pages.size() == kPagesBetweenDrops) drop_lazy_pages();
   const bool is_spent = ++launch_pages > settings.sampling.accesses / kAccessesPerPage;
   if (++block->pages > kPagesOfEveryBlock && is_spent) abandon_block();
+}
+
+void tally_lanes() {
+  for (const Warp& warp : block->warps) {
+    const Thread* end = std::min(warp.threads + kWarpSize, &block->threads.back() + 1);
+    int64_t most = 0;
+    for (const Thread* thread = warp.threads; thread < end; ++thread) {
+      summary.accesses += thread->accesses;
+      most = std::max(most, thread->accesses);
+    }
+    summary.busiest_lanes_accesses += most;
+    summary.most_by_a_thread = std::max(summary.most_by_a_thread, most);
+  }
+}
+
+void list_reaches() {
+  static std::vector<Reach> reaches;
+  reaches.clear();
+  for (Region& buffer : buffers) {
+    for (const bool is_read : {true, false}) {
+      const size_t farthest = std::exchange(is_read ? buffer.read_to : buffer.written_to, 0);
+      if (farthest == 0 || buffer.bytes < kLargeBytes) continue;
+      reaches.push_back({buffer.name, buffer.start, buffer.bytes, farthest, is_read});
+    }
+  }
+  summary.reaches = reaches.data();
+  summary.reach_count = reaches.size();
 }
 
 // A sample would leave a `__device__` counter half counted, which the next launch relies on.

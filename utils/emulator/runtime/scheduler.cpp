@@ -173,7 +173,7 @@ void start_threads() {
     thread.id = id++;
     thread.index = index;
     thread.signals = thread.rereads = thread.recorded = thread.asked_at = 0;
-    thread.next_step = 0;
+    thread.next_step = thread.accesses = 0;
     thread.has_returned = false;
     thread.messages = {};
     thread.lock.word = 0;
@@ -186,6 +186,7 @@ void start_threads() {
     if (++index.x == blockDim.x) index.x = 0, ++index.y;
     if (index.y == blockDim.y) index.y = 0, ++index.z;
   }
+  block->is_cut_short = false;
   block->mbarriers.clear();
   block->named_barriers.clear();
   std::fill(std::begin(block->products_gathered), std::end(block->products_gathered), 0);

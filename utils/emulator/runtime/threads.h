@@ -56,6 +56,7 @@ struct Thread {
   Span busy;          // of its stack: all accumulators that a wgmma may be writing lie within
   bool has_returned;  // from the kernel or a device function, since it last waited
 
+  int64_t accesses;   // to global memory, while sampling
   uint16_t recorded;  // accesses, while counting
   int asked_at;       // the line of the __activemask() that it waits in, or 0
   Lanes active;       // and the answer
@@ -135,7 +136,7 @@ struct Block {
   Barrier barrier;
   std::vector<Sleeper> sleepers;
   std::vector<Thread*> suspended;
-  bool has_begun, has_ended;
+  bool has_begun, has_ended, is_cut_short;
   bool has_waited;  // for the kernel before this one
   int yields_in;    // this many atomics from now, it lets another block run
   int64_t accesses, pages, loaded_bytes, stored_bytes;  // while sampling

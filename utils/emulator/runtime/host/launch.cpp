@@ -110,6 +110,7 @@ void run_launch(Launch launch, const void* arguments) {
   deliver_findings();
   if (settings.on_launch)
     settings.on_launch(launch.call.name, &launch.grid, &launch.block, &counts);
+  if (is_sampled()) list_reaches();
   if (settings.after_launch) settings.after_launch(&summary);
 }
 
