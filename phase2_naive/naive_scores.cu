@@ -24,7 +24,8 @@ __global__ void naive_scores_kernel(Input q,  // [heads, queries, D]
 
 void naive_scores(Input q, Input k, Mask mask, float scale, Output scores, cudaStream_t stream) {
   // BEGIN SOLUTION naive_scores: Launch a thread for each score. It must serve up to 65,535 heads,
-  //   65,535 queries, 10,000 keys and D = 256, in tensors of over 2^32 elements.
+  //   65,535 queries, 10,000 keys and D = 256: up to 2^30 rows in all, in tensors of over 2^32
+  //   elements.
   const dim3 block(16, 16);
   const dim3 grid(ceil_div(k.rows, block.x), ceil_div(q.rows, block.y), q.heads);
   naive_scores_kernel<<<grid, block, 0, stream>>>(q, k, mask, scale, scores);

@@ -30,7 +30,8 @@ __global__ void naive_softmax_kernel(Input scores,      // [heads, queries, keys
 
 void naive_softmax(Input scores, Output weights, cudaStream_t stream) {
   // BEGIN SOLUTION naive_softmax: Launch a thread for each row of each head. It must serve up to
-  //   65,535 heads, 65,535 queries and 10,000 keys, in tensors of over 2^32 elements.
+  //   65,535 heads, 65,535 queries and 10,000 keys: up to 2^30 rows in all, in tensors of over 2^32
+  //   elements.
   constexpr int kThreads = 128;
   const dim3 grid(ceil_div(scores.rows, kThreads), scores.heads);
   naive_softmax_kernel<<<grid, kThreads, 0, stream>>>(scores, weights);

@@ -23,7 +23,8 @@ __global__ void naive_values_kernel(Input weights,  // [heads, queries, keys]
 
 void naive_values(Input weights, Input v, Output out, cudaStream_t stream) {
   // BEGIN SOLUTION naive_values: Launch a thread for each element of out. It must serve up to
-  //   65,535 heads, 65,535 queries, 10,000 keys and Dv = 256, in tensors of over 2^32 elements.
+  //   65,535 heads, 65,535 queries, 10,000 keys and Dv = 256: up to 2^30 rows in all, in tensors of
+  //   over 2^32 elements.
   const dim3 block(16, 16);
   const dim3 grid(ceil_div(out.columns, block.x), ceil_div(out.rows, block.y), out.heads);
   naive_values_kernel<<<grid, block, 0, stream>>>(weights, v, out);

@@ -139,7 +139,8 @@ __global__ void __launch_bounds__(kThreads, kBlocksAtOnce)
 
 void blocked_scores(Input q, Input k, Mask mask, float scale, Output scores, cudaStream_t stream) {
   // BEGIN SOLUTION register_blocked: Launch a block for each tile of scores. It must serve up to
-  //   65,535 heads, 65,535 queries, 10,000 keys and D = 256, in tensors of over 2^32 elements.
+  //   65,535 heads, 65,535 queries, 10,000 keys and D = 256: up to 2^30 rows in all, in tensors of
+  //   over 2^32 elements.
   const dim3 grid(ceil_div(k.rows, kTileColumns), ceil_div(q.rows, kTileRows), q.heads);
   blocked_scores_kernel<<<grid, dim3(kSide, kSide), 0, stream>>>(q, k, mask, scale, scores);
   // END SOLUTION
@@ -147,7 +148,8 @@ void blocked_scores(Input q, Input k, Mask mask, float scale, Output scores, cud
 
 void blocked_values(Input weights, Input v, Output out, cudaStream_t stream) {
   // BEGIN SOLUTION register_blocked: Launch a block for each tile of out. It must serve up to
-  //   65,535 heads, 65,535 queries, 10,000 keys and Dv = 256, in tensors of over 2^32 elements.
+  //   65,535 heads, 65,535 queries, 10,000 keys and Dv = 256: up to 2^30 rows in all, in tensors of
+  //   over 2^32 elements.
   const dim3 grid(ceil_div(out.columns, kTileColumns), ceil_div(out.rows, kTileRows), out.heads);
   blocked_values_kernel<<<grid, dim3(kSide, kSide), 0, stream>>>(weights, v, out);
   // END SOLUTION

@@ -43,8 +43,9 @@ __global__ void tiled_scores_kernel(Input q,  // [heads, queries, D]
 }
 
 void tiled_scores(Input q, Input k, Mask mask, float scale, Output scores, cudaStream_t stream) {
-  // BEGIN SOLUTION tiled_scores: Launch a block for each tile of scores. It must serve up to
-  //   65,535 heads, 65,535 queries, 10,000 keys and D = 256, in tensors of over 2^32 elements.
+  // BEGIN SOLUTION tiled_scores: Launch a block for each tile of scores. It must serve up to 65,535
+  //   heads, 65,535 queries, 10,000 keys and D = 256: up to 2^30 rows in all, in tensors of over
+  //   2^32 elements.
   const dim3 grid(ceil_div(k.rows, kTile), ceil_div(q.rows, kTile), q.heads);
   tiled_scores_kernel<<<grid, dim3(kTile, kTile), 0, stream>>>(q, k, mask, scale, scores);
   // END SOLUTION

@@ -40,8 +40,9 @@ __global__ void tiled_values_kernel(Input weights,  // [heads, queries, keys]
 }
 
 void tiled_values(Input weights, Input v, Output out, cudaStream_t stream) {
-  // BEGIN SOLUTION tiled_values: Launch a block for each tile of out. It must serve up to
-  //   65,535 heads, 65,535 queries, 10,000 keys and Dv = 256, in tensors of over 2^32 elements.
+  // BEGIN SOLUTION tiled_values: Launch a block for each tile of out. It must serve up to 65,535
+  //   heads, 65,535 queries, 10,000 keys and Dv = 256: up to 2^30 rows in all, in tensors of over
+  //   2^32 elements.
   const dim3 grid(ceil_div(out.columns, kTile), ceil_div(out.rows, kTile), out.heads);
   tiled_values_kernel<<<grid, dim3(kTile, kTile), 0, stream>>>(weights, v, out);
   // END SOLUTION

@@ -57,7 +57,8 @@ __global__ void warp_softmax_kernel(Input scores,      // [heads, queries, keys]
 
 void warp_softmax(Input scores, Output weights, cudaStream_t stream) {
   // BEGIN SOLUTION warp_softmax: Launch a warp for each row of each head. It must serve up to
-  //   65,535 heads, 65,535 queries and 10,000 keys, in tensors of over 2^32 elements.
+  //   65,535 heads, 65,535 queries and 10,000 keys: up to 2^30 rows in all, in tensors of over 2^32
+  //   elements.
   constexpr int kRowsPerBlock = 8;
   const dim3 grid(ceil_div(scores.rows, kRowsPerBlock), scores.heads);
   warp_softmax_kernel<<<grid, dim3(kWarpSize, kRowsPerBlock), 0, stream>>>(scores, weights);

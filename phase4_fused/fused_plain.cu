@@ -105,8 +105,8 @@ __global__ void fused_plain_kernel(Input q,  // [heads, queries, D]
 void fused_plain(Input q, Input k, Input v, Mask mask, float scale, Output out,
                  cudaStream_t stream) {
   // BEGIN SOLUTION fused_plain: Launch a warp for each query of each head. It must serve up to
-  //   65,535 heads, 65,535 queries and 10,000 keys, in tensors of over 2^32 elements, with a D and
-  //   a Dv of up to 256 that may differ.
+  //   65,535 heads, 65,535 queries and 10,000 keys: up to 2^30 rows in all, in tensors of over 2^32
+  //   elements, with a D and a Dv of up to 256 that may differ.
   const dim3 grid(ceil_div(q.rows, kTileQueries), q.heads), block(kWarpSize, kTileQueries);
   fused_plain_kernel<<<grid, block, 0, stream>>>(q, k, v, mask, scale, out);
   // END SOLUTION

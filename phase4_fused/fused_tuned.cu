@@ -178,9 +178,10 @@ __global__ void __launch_bounds__(kThreads, kBlocksAtOnce)
 
 template <typename S>
 void launch(Input q, Input k, Input v, Mask mask, float scale, Output out, cudaStream_t stream) {
-  // BEGIN SOLUTION fused_tuned: Launch a block for each tile of queries of each head. More than
-  //   48 KiB of shared memory must be asked for, with allow_shared_memory(). It must serve up to
-  //   65,535 heads, 65,535 queries and 10,000 keys, in tensors of over 2^32 elements.
+  // BEGIN SOLUTION fused_tuned: Launch a block for each tile of queries of each head. More than 48
+  //   KiB of shared memory must be asked for, with allow_shared_memory(). It must serve up to
+  //   65,535 heads, 65,535 queries and 10,000 keys: up to 2^30 rows in all, in tensors of over 2^32
+  //   elements.
   constexpr size_t kSharedBytes = sizeof(typename S::Shared);
   allow_shared_memory(fused_tuned_kernel<S>, kSharedBytes);
   const dim3 grid(ceil_div(q.rows, S::kTileQueries), q.heads);

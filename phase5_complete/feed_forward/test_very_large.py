@@ -19,7 +19,8 @@ FP32, FP16 = torch.float32, torch.float16
 # Too many rows for a grid's y, but not too many tiles of them.
 MANY_ROWS, MANY_COLUMNS, LONG = 130_999, 499_992, 19_992
 SHAPES = [(MANY_ROWS, LONG, 72), (MANY_ROWS, 24, LONG), (67, MANY_COLUMNS, 4400)]
-PAST_UINT32 = (MANY_ROWS, 59_992, 8)  # for the kernels whose tasks go that far
+# For the kernels whose tasks go that far.
+PAST_UINT32 = [(MANY_ROWS, 59_992, 8), (67, MANY_COLUMNS, 13_200)]
 MOST_ROWS = 2**25 - 5  # of a narrow matrix
 
 
@@ -51,7 +52,7 @@ def check_gate():
 
 
 def check_fused(rung):
-    for shape in (*SHAPES, PAST_UINT32):
+    for shape in SHAPES + PAST_UINT32:
         sample_swiglu(rung, FP16, *shape)
 
 
@@ -67,7 +68,7 @@ def check_split():
 
 
 def check_split_product():
-    for m, h, k in (*SHAPES, PAST_UINT32):
+    for m, h, k in SHAPES + PAST_UINT32:
         (out,), parts = lazy(FP32, (m, h)), lazy(FP16, (m, 2, k), (k, 2, 2 * h))
         operands = *parts, *lazy(torch.int32, (m,), (2 * h,)), *lazy(FP32, (h,), (h,))
         arguments = *operands, out, 1.0, (m, h, k)

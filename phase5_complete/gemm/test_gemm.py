@@ -112,7 +112,7 @@ def test_wmma_multiplies_on_tensor_cores_from_shared_tiles(device):
 @each_rung(graded=True)
 @pytest.mark.parametrize(
     "shape",
-    [(130_999, 19_992, 72), (130_999, 24, 19_992), (67, 499_992, 4400), (130_999, 59_992, 8)],
+    [(130_999, 19_992, 72), (130_999, 24, 19_992), (67, 499_992, 13_200), (130_999, 59_992, 8)],
     ids=str,
 )
 def test_full_size(shape, rung, dtype):

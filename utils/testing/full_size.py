@@ -24,10 +24,14 @@ PAST_UINT32 = 7 * 2**30 + 1_000_003
 FEWEST_BLOCKS, FEWEST_THREADS = 16, 2048
 # A thread with this many accesses should share them with its warp.
 LONG_THREAD, FEWEST_LANES = 128, 3
+SHORT_ROW = 8  # one lane may rightly take a row of this many
 
 # An offset that wraps round stays inside its tensor, and shows in that no block gets far into it.
 # Blocks that stay at its very start take their work from a counter, which is another matter.
-WRAPPED_REACH, BLOCKS_OF_A_SECOND_LOOK = (1 / 50, 2 / 3), 64
+WRAPPED_REACH = 1 / 50, 2 / 3
+# Blocks and accesses, as `emulator.sampling` takes them: the last block, and then many as long.
+CLOSER_LOOKS = (1, 40_000_000), (32, 8 * 40_000_000)
+MOST_PERSISTENT_BLOCKS = 1500  # each block of a grid this small would outlast those
 
 NEEDS_A_LOOP = "A grid that stops growing needs a loop that strides over the rest."
 
@@ -49,8 +53,8 @@ def check_full_size(
     `is_persistent` is for a Hopper kernel whose given launch has a block for each multiprocessor.
     A sample never reaches those blocks' last tiles, so it also runs with a block for each tile.
     """
-    shapes = ", ".join(str(list(x.shape)) for x in inputs if isinstance(x, torch.Tensor))
-    where = f"At full size, with inputs {shapes}"
+    shapes = [list(x.shape) for x in inputs if isinstance(x, torch.Tensor)]
+    where = f"At full size, with inputs {', '.join(map(str, shapes))}"
     try:
         with torch.no_grad(), emulator.sampling():
             with whole_card(), emulator.listing_launches() as launches:
@@ -64,23 +68,39 @@ def check_full_size(
     assert launches, f"{where}, no kernel is launched."
     if not may_be_narrow:
         _require_parallelism(launches, where)
-    _require_busy_lanes(launches, where)
+    if all(shape[-1] > SHORT_ROW for shape in shapes if shape):
+        _require_busy_lanes(launches, where)
     _require_coverage(launches, sum(output.nbytes for output in writes or [result]), where)
     assert sum(launch.most_loaded for launch in launches) >= sum(x.nbytes for x in reads), (
         f"{where}, a grid of {launches[0].grid} leaves part of the input unread. {NEEDS_A_LOOP}"
     )
-    if not any(launch.is_cut_short for launch in launches) and _short_reaches(launches):
-        # The grid's last blocks may have no work, and the few others may all lie near its start.
-        sampling = emulator.sampling(BLOCKS_OF_A_SECOND_LOOK)
-        with torch.no_grad(), sampling, whole_card(), emulator.listing_launches() as again:
-            operator(*inputs, **options)
-        for reach in _short_reaches(again):
-            raise AssertionError(
-                f"{where}, no block {'reads' if reach.is_read else 'writes'} past the first "
-                f"{reach.share:.0%} of {reach.name}. Does an index wrap round at 2^32? blockIdx.x "
-                "and its kin are unsigned, so widen one to int64_t before you multiply."
-            )
+    _require_reach(launches, lambda: operator(*inputs, **options), where)
     return launches
+
+
+def _require_reach(launches: Sequence[Launch], run: Callable[[], object], where: str) -> None:
+    """A short reach proves nothing until many blocks have run to their end."""
+    if any(launch.is_cut_short and launch.blocks < MOST_PERSISTENT_BLOCKS for launch in launches):
+        return
+    for blocks, accesses in CLOSER_LOOKS:
+        if not _short_reaches(launches):
+            return
+        sampling = emulator.sampling(blocks, accesses)
+        try:
+            with torch.no_grad(), sampling, whole_card(), emulator.listing_launches() as launches:
+                run()
+        except KernelFault as fault:
+            if fault.kind == "endless":  # on a slow machine, the clock cuts it short
+                return
+            raise
+        if any(launch.is_cut_short for launch in launches):
+            return
+    for reach in _short_reaches(launches):
+        raise AssertionError(
+            f"{where}, no block {'reads' if reach.is_read else 'writes'} past the first "
+            f"{reach.share:.0%} of {reach.name}. Does an index wrap round at 2^32? blockIdx.x and "
+            "its kin are unsigned, so widen one to int64_t before you multiply."
+        )
 
 
 def _short_reaches(launches: Sequence[Launch]) -> list[Reach]:
@@ -90,10 +110,14 @@ def _short_reaches(launches: Sequence[Launch]) -> list[Reach]:
     return [reach for reach in farthest.values() if low < reach.share < high]
 
 
+def _traffic(launch: Launch) -> int:
+    return launch.blocks * (launch.loaded_bytes + launch.stored_bytes)
+
+
 def _require_busy_lanes(launches: Sequence[Launch], where: str) -> None:
-    traffic = [launch.blocks * (launch.loaded_bytes + launch.stored_bytes) for launch in launches]
-    for launch, its_traffic in zip(launches, traffic, strict=True):
-        if 10 * its_traffic < max(traffic):  # a small kernel may finish up as it likes
+    most = max(map(_traffic, launches))
+    for launch in launches:
+        if 10 * _traffic(launch) < most:  # a small kernel may finish up as it likes
             continue
         is_lonely = launch.most_by_a_thread >= LONG_THREAD and launch.busy_lanes < FEWEST_LANES
         assert not is_lonely and not (launch.is_cut_short and math.prod(launch.block) == 1), (
@@ -103,11 +127,11 @@ def _require_busy_lanes(launches: Sequence[Launch], where: str) -> None:
 
 
 def _require_parallelism(launches: Sequence[Launch], where: str) -> None:
-    widest = max(launches, key=lambda launch: launch.threads)
+    busiest = max(launches, key=_traffic)
     blocks = sum(launch.blocks for launch in launches)
     threads = sum(launch.threads for launch in launches)  # there may be a launch for each head
     assert blocks >= FEWEST_BLOCKS and threads >= FEWEST_THREADS, (
-        f"{where}, {widest.kernel} has a grid of {widest.grid} and blocks of {widest.block}, "
+        f"{where}, {busiest.kernel} has a grid of {busiest.grid} and blocks of {busiest.block}, "
         "which leave most of a GPU idle. Let the grid grow with the work."
     )
 

@@ -29,8 +29,10 @@ constexpr int64_t kPagesOfEveryBlock = 1024;
 constexpr int64_t kPagesBetweenDrops = 4096;
 
 // A launcher may launch once for each of thousands of heads. Of the later launches, most meet the
-// card's limits and run no block.
+// card's limits and run no block, and the others get a smaller allowance.
 constexpr uint64_t kLaunchesInFull = 16, kLaunchStep = 1021;
+constexpr uint64_t kLongLaunches = 4;
+constexpr int64_t kSharesOfLaterLaunches = 16;
 
 constexpr size_t kLargeBytes = size_t(1) << 31;  // a smaller buffer's reach is not reported
 
@@ -82,7 +84,8 @@ std::vector<uint64_t> sample_clusters() {
 
 void spend_accesses(int64_t count) {
   if (is_traced()) return spend_work(count);
-  const int64_t share = is_last(block->index) ? 1 : kSharesOfOtherBlocks;
+  const int64_t share = (is_last(block->index) ? 1 : kSharesOfOtherBlocks) *
+                        (launches_in_call > kLongLaunches ? kSharesOfLaterLaunches : 1);
   if ((block->accesses += count) * share > settings.sampling.accesses) abandon_block();
 }
 
