@@ -13,8 +13,8 @@ namespace {
 
 struct Fact {
   Strand strand;
-  Time before;  // 0 in a node that only merges
-  Time learnt;
+  Time before;  // in a node that only merges, 0 or a reminder of what its sources hold
+  Time learnt : 63, only_merges : 1;
   Knowledge sources[2];
 };
 
@@ -66,11 +66,20 @@ Search& search_from(Knowledge root) {
   return *(latest_search = &fresh);
 }
 
+// A loop asks about the same old access in every round, such as the copy of a tile that it keeps.
+// With a reminder of the oldest answer, the next round's search ends here and not at the start.
+bool answer(Knowledge root, Strand strand, Time before) {
+  Fact& fact = facts[root];
+  if (fact.only_merges && (!fact.before || before < fact.before))
+    fact.strand = strand, fact.before = before;
+  return true;
+}
+
 }  // namespace
 
 Knowledge learn(Strand strand, Time before, Knowledge one, Knowledge other) {
   if (facts.size() == kMostFacts) return kEverything;
-  facts.push_back({strand, before, now, {one, other}});
+  facts.push_back({strand, before, now, before == 0, {one, other}});
   return facts.size() - 1;
 }
 
@@ -92,12 +101,14 @@ bool knows(Knowledge knowledge, std::initializer_list<Strand> strands, Time time
   Search& search = search_from(knowledge);
   for (Strand strand : strands) {
     const auto found = search.found.find(strand);
-    if (found != search.found.end() && time < found->second) return true;
+    if (found != search.found.end() && time < found->second)
+      return answer(knowledge, strand, found->second);
   }
   // A fact tells nothing of what came after it.
   while (!search.frontier.empty() && time < facts[search.frontier.top()].learnt) {
     const Fact& fact = search.visit_next();
-    if (time < fact.before && std::count(strands.begin(), strands.end(), fact.strand)) return true;
+    if (time < fact.before && std::count(strands.begin(), strands.end(), fact.strand))
+      return answer(knowledge, fact.strand, fact.before);
   }
   return false;
 }
