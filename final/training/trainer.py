@@ -111,7 +111,9 @@ class Trainer:
             weight.grad = gradient
 
     def _capture(self) -> None:
+        # Nothing older may be freed inside: without PyTorch's caching, that would be a cudaFree.
         self._working.zero_grad()
+        del self._last_loss
         # If garbage kept an earlier step's autograd nodes, they would run on that step's stream.
         gc.collect()
         with recording(torch.cuda.Stream(self.model.device)) as graph:
