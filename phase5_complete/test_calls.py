@@ -1,5 +1,6 @@
 """What all of phase 5's operators owe a caller: autocast, and plans that outlast one call."""
 
+import sys
 from functools import partial
 
 import pytest
@@ -63,7 +64,7 @@ def test_one_plan_serves_tensors_at_any_address(case, device):
 def test_a_rung_may_be_any_function_with_its_launchers_arguments(case, topic, device, monkeypatch):
     own = next(rung for rung in reversed(topic.RUNGS) if rung.launchers)
     added = Rung("added", lambda *arguments: own.run(*arguments), own.launchers)
-    monkeypatch.setattr(topic.operators, "RUNGS", (*topic.RUNGS, added))
+    monkeypatch.setattr(sys.modules[f"{topic.__name__}.operators"], "RUNGS", (*topic.RUNGS, added))
     ours, _ = operator_and_reference(case)
     x, *others = (torch.randn(shape, device=device) for shape in OPERATORS[case][0])
     x = x.view(1, 1, 1, *x.shape)
