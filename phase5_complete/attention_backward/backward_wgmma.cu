@@ -371,10 +371,10 @@ class Consumer {
     for (int i = 0; i < kChunks / 2; ++i) round_fragment<T>(to[i], from, i);
   }
 
+  // Each lane reads the statistics and jobs itself, and so arrives itself.
   template <int kStages>
   __device__ __forceinline__ static void release(Handoff* handoffs, RingPosition<kStages>& at) {
-    __syncwarp();  // every lane has read its statistics
-    if (lane() == 0) handoffs[at.stage].empty.arrive();
+    handoffs[at.stage].empty.arrive();
     at.advance();
   }
 
@@ -406,8 +406,8 @@ __global__ void __launch_bounds__(kThreads, 1)
   //   g.dq_sums. dK and dV leave through their maps, whose boxes have 16 rows.
   const int warp = warp_index();
   if (threadIdx.x == 0) {
-    for (Handoff& handoff : shared.key_handoff) handoff.init(kConsumerWarps);
-    for (Handoff& handoff : shared.query_handoff) handoff.init(kConsumerWarps);
+    for (Handoff& handoff : shared.key_handoff) handoff.init(kConsumerWarps * kWarpSize);
+    for (Handoff& handoff : shared.query_handoff) handoff.init(kConsumerWarps * kWarpSize);
     for (Handoff& handoff : shared.d_scores_handoff)
       handoff.full.init(kConsumerWarps), handoff.empty.init(kConsumerWarps);
     fence_barrier_init();

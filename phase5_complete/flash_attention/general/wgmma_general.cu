@@ -224,10 +224,10 @@ class Consumer {
     release(shared_.v_handoff, v_at_);
   }
 
+  // Each lane reads the messages and jobs itself, and so arrives itself.
   template <int kStages>
   __device__ __forceinline__ static void release(Handoff* handoffs, RingPosition<kStages>& at) {
-    __syncwarp();  // every lane has read the stage, or what came with it
-    if (threadIdx.x % kWarpSize == 0) handoffs[at.stage].empty.arrive();
+    handoffs[at.stage].empty.arrive();
     at.advance();
   }
 
@@ -261,9 +261,9 @@ __global__ void __launch_bounds__(kThreads, 1)
   //   store_rows(). Q's box is (column, first head, first query, batch).
   const int warp = warp_index(), lane = threadIdx.x % kWarpSize;
   if (warp == 0) {
-    if (lane < Shared::kQueryStages) shared.q_handoff[lane].init(P::kWarps);
-    if (lane < P::kStages) shared.k_handoff[lane].init(P::kWarps);
-    if (lane < P::kStages) shared.v_handoff[lane].init(P::kWarps);
+    if (lane < Shared::kQueryStages) shared.q_handoff[lane].init(P::kWarps * kWarpSize);
+    if (lane < P::kStages) shared.k_handoff[lane].init(P::kWarps * kWarpSize);
+    if (lane < P::kStages) shared.v_handoff[lane].init(P::kWarps * kWarpSize);
     fence_barrier_init();
   } else if (threadIdx.x == kWarpSize) {
     prefetch_tensor_map(maps.q), prefetch_tensor_map(maps.k), prefetch_tensor_map(maps.v);
