@@ -14,10 +14,11 @@ import numpy as np
 
 from utils.cost import requests
 from utils.cost.accesses import Access
-from utils.cost.requests import IDLE, LINE_BYTES, SECTOR_BYTES
+from utils.cost.neighbours import blocks_apart
+from utils.cost.requests import BURST_BYTES, IDLE, LINE_BYTES, SECTOR_BYTES
+from utils.emulator import Trace
 from utils.emulator.traces import Kind, Region
 
-BURST_BYTES = 64  # what L2 fetches from DRAM at once
 STRETCH_BYTES = 256  # however little of one is wanted, DRAM takes some time for it
 LEAST_SECTORS = 2  # L2 takes as long for one sector of a line as for two
 
@@ -36,22 +37,24 @@ class Traffic:
 
 
 def traffic_of(
-    accesses: Sequence[Access], blocks: int, l1_bytes: float, l2_bytes: float
+    trace: Trace, accesses: Sequence[Access], l1_bytes: float, l2_bytes: float, at_once: int
 ) -> dict[Access, Traffic]:
-    """`l1_bytes` and `l2_bytes` are one block's shares. The launch has so many `blocks`."""
+    """`l1_bytes` is one block's share. `l2_bytes` serve the blocks that run `at_once`."""
     traffic = {access: Traffic() for access in accesses if not access.is_shared}
     seen = [access for access in traffic if len(access.kept)]
     first: dict[Access, Traffic] = {}  # the part of its DRAM traffic that no cache could spare
+    lost: dict[Region, float] = {}
     if seen:
         uses = _Uses(seen)
-        in_l1, in_l2 = uses.lifetimes(l1_bytes, l2_bytes)
+        in_l1, in_l2 = uses.lifetimes(l1_bytes, l2_bytes / at_once)
         _count_l2(uses, traffic, in_l1)
         first = _count_dram(uses, traffic, max(in_l1, in_l2))
+        lost = _lost_between_blocks(uses, trace, l2_bytes)
     for access, its in traffic.items():
         if access.kind in (Kind.BULK_LOAD, Kind.BULK_STORE):
             its.l2_sectors = access.lanes / SECTOR_BYTES
             first[access] = Traffic(dram_bytes=access.lanes)
-    _share_among_blocks(first, traffic, blocks)
+    _share_among_blocks(first, traffic, trace.launch.blocks, lost)
     return traffic
 
 
@@ -157,10 +160,26 @@ def _count_dram(
     return first
 
 
+def _lost_between_blocks(uses: _Uses, trace: Trace, l2_bytes: float) -> dict[Region, float]:
+    """Of a tensor whose bursts a block mostly leaves to others: the chance that L2 drops them."""
+    lines, bursts = (uses.total(np.isinf(uses.gaps(unit)[0])) for unit in (LINE_BYTES, BURST_BYTES))
+    lost = {}
+    for region in {access.region for access in uses.accesses}:
+        own = [n for n, access in enumerate(uses.accesses) if access.region == region]
+        group = [uses.accesses[n] for n in own]
+        if sum(a.lanes * a.width for a in group) <= bursts[own].sum() * BURST_BYTES / 2:
+            between = blocks_apart(group, trace, lines[own].sum()) * lines.sum() * LINE_BYTES
+            lost[region] = 1 - l2_bytes / max(between, l2_bytes)
+    return lost
+
+
 def _share_among_blocks(
-    first: dict[Access, Traffic], traffic: dict[Access, Traffic], blocks: int
+    first: dict[Access, Traffic],
+    traffic: dict[Access, Traffic],
+    blocks: int,
+    lost: dict[Region, float],
 ) -> None:
-    """L2 is taken to catch what different blocks share, so together they move a tensor once."""
+    """Together the blocks move a tensor once, and again what L2 has `lost` between them."""
     groups: dict[tuple[Region, bool], list[Access]] = defaultdict(list)
     for access in first:
         groups[access.region, access.kind in _READS].append(access)
@@ -168,7 +187,10 @@ def _share_among_blocks(
         room = region.bytes / blocks
         touched = sum(first[access].dram_bytes for access in group)
         stretches = sum(first[access].dram_stretches for access in group)
-        own_share = min(1, room / max(touched, 1e-9))
+        own_share, own_stretches = (
+            1 - (1 - min(1, fits)) * (1 - lost.get(region, 0))
+            for fits in (room / max(touched, 1e-9), room / STRETCH_BYTES / max(stretches, 1e-9))
+        )
         # A sector that is not written whole must be read first.
         written = sum(access.lanes * max(access.width, 1) for access in group)
         is_partial = (
@@ -177,9 +199,5 @@ def _share_among_blocks(
         for access in group:
             its, once = traffic[access], first[access]
             its.dram_bytes += once.dram_bytes * own_share * (1 + is_partial)
-            its.dram_stretches += (
-                once.dram_stretches
-                * min(1, room / STRETCH_BYTES / max(stretches, 1e-9))
-                * (1 + is_partial)
-            )
+            its.dram_stretches += once.dram_stretches * own_stretches * (1 + is_partial)
             its.dram_share = once.dram_share * min(1, 2 * own_share)

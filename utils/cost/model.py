@@ -98,8 +98,8 @@ def estimate(profile: Profile, card: Constants) -> Estimate:
         (each, n) for block, n in zip(flow.blocks, runs, strict=True) if n for each in block
     ]
     # Each half of L2 keeps its own copy of what its multiprocessors read.
-    l2_share = card.l2_capacity / 2 / min(blocks, resident * card.multiprocessors)
-    traffic = traffic_of(accesses, blocks, occupancy.l1_bytes / resident, l2_share)
+    l2_bytes, at_once = card.l2_capacity / 2, min(blocks, resident * card.multiprocessors)
+    traffic = traffic_of(trace, accesses, occupancy.l1_bytes / resident, l2_bytes, at_once)
     flops = trace.counts["tensor_core_flops"] / len(trace.blocks)
     loads, stores = (work.l2_seconds(traffic, which, blocks, card) for which in (True, False))
     terms: dict[Term, ByLine] = {

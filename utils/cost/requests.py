@@ -6,6 +6,7 @@ Each function takes an array with a row of 32 addresses for each request, and -1
 import numpy as np
 
 LANES, BANKS, WORD_BYTES, SECTOR_BYTES, LINE_BYTES = 32, 32, 4, 32, 128
+BURST_BYTES = 64  # what L2 fetches from DRAM at once
 IDLE = -1
 
 

@@ -60,6 +60,17 @@ __global__ void copy(const float4* from, float4* to, int count) {
   }
 }
 
+__global__ void wrapping(const float* from, float* to, unsigned mask) {
+  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  to[i] = from[i * 17 & mask];
+}
+
+__global__ void fields(const float* records, float* to, bool field_is_x) {
+  const int field = field_is_x ? blockIdx.x : blockIdx.y;
+  const int record = (field_is_x ? blockIdx.y : blockIdx.x) * blockDim.x + threadIdx.x;
+  to[field << 22 | record] = records[record * 16 + field];
+}
+
 int ids[1 << 20];
 
 int main(int, char** arguments) {
@@ -76,6 +87,11 @@ int main(int, char** arguments) {
   if (is("in_fp64")) in_fp64<<<1024, 256>>>(a, n);
   if (is("remainders")) remainders<<<1024, 256>>>((unsigned*)a, n);
   if (is("copy")) copy<<<n, 256>>>((float4*)a, (float4*)b, 1 << 24);
+  if (is("wrapping")) {
+    cudaMalloc(&a, n * sizeof(float));
+    wrapping<<<n / 256, 256>>>(a, b, n - 1);
+  }
+  if (is("fields")) fields<<<n ? dim3(16, 1 << 14) : dim3(1 << 14, 16), 256>>>(a, b, n);
   if (is("count")) {
     for (int i = 0; i < 1 << 20; ++i) ids[i] = i % n;
     cudaMemcpy(a, ids, sizeof(ids), cudaMemcpyHostToDevice);

@@ -111,6 +111,17 @@ def test_a_wide_copy_runs_at_the_bandwidth():
     assert modelled("copy", 2**16).seconds == pytest.approx(2**29 / H100.dram_bytes, rel=0.1)
 
 
+def test_a_burst_is_fetched_again_if_the_blocks_that_share_it_run_far_apart():
+    together, apart = (modelled("fields", is_x).dram_bytes for is_x in (1, 0))
+    assert together == pytest.approx(2**29, rel=0.01)
+    assert apart > 7 * together
+
+
+def test_an_index_that_wraps_round_sweeps_a_tensor_again_if_it_outgrows_l2():
+    assert modelled("wrapping", 2**26).dram_bytes > 7 * 2**29
+    assert modelled("wrapping", 2**20).dram_bytes == pytest.approx(2**23, rel=0.01)
+
+
 def test_what_the_host_copied_in_decides_where_atomics_meet():
     assert modelled("count", 1).seconds > 20 * modelled("count", 2**20).seconds
 
