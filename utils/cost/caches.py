@@ -37,7 +37,7 @@ class Traffic:
 
 
 def traffic_of(
-    trace: Trace, accesses: Sequence[Access], l1_bytes: float, l2_bytes: float, at_once: int
+    trace: Trace, accesses: Sequence[Access], l1_bytes: float, l2_bytes: float, at_once: float
 ) -> dict[Access, Traffic]:
     """`l1_bytes` is one block's share. `l2_bytes` serve the blocks that run `at_once`."""
     traffic = {access: Traffic() for access in accesses if not access.is_shared}
