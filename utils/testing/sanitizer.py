@@ -8,6 +8,7 @@ This module is also the pytest plugin of that run.
 import argparse
 import contextlib
 import functools
+import os
 import re
 import shutil
 import subprocess
@@ -25,6 +26,8 @@ from utils.operators.tensors import HALVES
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ("memcheck", "racecheck")
 FOUND_AN_ERROR = 86
+# Under racecheck a right kernel can wait so long that Hopper's barriers take it for a deadlock.
+PATIENCE_FLAG = "-DLADDER_SLOWDOWN=100"
 
 # The name that stands before the last list of parameters, so after any __launch_bounds__.
 _KERNEL = re.compile(r"__global__[^;{]*\b([a-z]\w*)\(")
@@ -49,6 +52,10 @@ def command(sanitizer: str, tool: str, pytest_arguments: list[str]) -> list[str]
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--sanitizer", choices=TOOLS, help="the tool that this run is under")
+
+
+def pytest_configure() -> None:
+    os.environ["NVCC_APPEND_FLAGS"] = f"{os.environ.get('NVCC_APPEND_FLAGS', '')} {PATIENCE_FLAG}"
 
 
 @pytest.fixture(autouse=True)

@@ -4,6 +4,11 @@
 #include <ladder/launch.cuh>
 #include <ladder/ptx.cuh>
 
+// How many times longer a wait may take: more under a tool such as compute-sanitizer.
+#ifndef LADDER_SLOWDOWN
+#define LADDER_SLOWDOWN 1
+#endif
+
 namespace ladder {
 
 constexpr int kWarpgroupSize = 4 * kWarpSize;
@@ -38,7 +43,7 @@ class MBarrier {
   // complete. A wait that nothing will end stops the kernel with an error, and does not hang the
   // GPU.
   __device__ void wait(uint32_t parity) {
-    constexpr long long kPatienceInCycles = 1LL << 33;  // about five seconds
+    constexpr long long kPatienceInCycles = (1LL << 33) * LADDER_SLOWDOWN;  // about five seconds
     if (try_wait(parity)) return;
     const long long start = clock64();
     while (!try_wait(parity)) {
