@@ -8,12 +8,12 @@ from utils.files import write_atomically
 from utils.results import plot_style as style
 
 PLOT = HERE.parents[2] / "docs" / "pictures" / "cost_model.svg"
-_COLOURS = (style.RED, style.PEER_GREY, style.OURS[0], style.ORANGE)
+_COLOURS = (style.ORANGE, style.RED, style.PEER_GREY, style.OURS[0])
 
 
 @style.styled()
 def scatter_plot(cases: list[Case]) -> Figure:
-    chart = style.new_figure("cost model", "Modelled against measured, on an H100", 6.4)
+    chart = style.new_figure("cost model", "Modelled against measured, on an H100 and an H200", 6.4)
     axes = chart.add_subplot(xscale="log", yscale="log", xlabel="measured ms", ylabel="modelled ms")
     ends = [1e3 * limit(c.measured for c in cases if c.measured) for limit in (min, max)]
     half, twice = ([end * factor for end in ends] for factor in (0.5, 2))
@@ -31,7 +31,7 @@ def scatter_plot(cases: list[Case]) -> Figure:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Holds the cost model to measured times.")
     parser.add_argument("names", nargs="*", help="only this group, or cases that start so")
-    parser.add_argument("--measure", action="store_true", help="time them on this H100 instead")
+    parser.add_argument("--measure", action="store_true", help="time this card's cases instead")
     options, cases = parser.parse_args(), read_cases()
     names = tuple(options.names)
     chosen = [case for case in cases if case.group in names or case.name.startswith(names or "")]

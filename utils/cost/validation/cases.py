@@ -13,7 +13,7 @@ from typing import Any
 from utils.files import write_atomically
 
 HERE = Path(__file__).resolve().parent
-CASES = HERE / "h100.jsonl"
+CASES = HERE / "cases.jsonl"
 CLEARLY_APART = 1.5
 
 
@@ -25,6 +25,10 @@ class Case:
     call: dict[str, Any] | None = None  # as in a `par` table
     measured: float = 0  # seconds; 0 until it has been timed
     modelled: float = 0
+
+    @property
+    def card(self) -> str:
+        return "H200" if self.group == "H200" else "H100"
 
     @property
     def ratio(self) -> float:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from utils.cards import CARDS
 from utils.cost import calibration
 from utils.cost.benchmark import ModelledBenchmark
-from utils.cost.constants import constants_of
+from utils.cost.constants import constants_of, read_constants
 from utils.cost.par import PAR_CARD, Par
 from utils.cost.sampled import estimates_of, trace_program
 from utils.cost.validation.cases import HERE, Case, read_cases
@@ -23,7 +23,8 @@ def model(case: Case) -> float:
         return ModelledBenchmark.of(Par(**case.call, microseconds=1)).seconds
     names = [each.name for each in read_cases() if each.program == case.program]
     trace = dict(zip(names, _traces_of(str(case.program)), strict=True))[case.name]
-    return estimates_of([trace], constants_of(CARD, shipped_only=True))[0].seconds
+    h100, h200 = constants_of(CARD, shipped_only=True), read_constants(HERE / "h200.json")
+    return estimates_of([trace], h200 if case.card == "H200" else h100)[0].seconds
 
 
 @functools.lru_cache(maxsize=1)
@@ -37,8 +38,9 @@ def measure(cases: Sequence[Case]) -> None:
 
     from utils.timing import time_on_device
 
-    if "H100" not in (name := torch.cuda.get_device_name()):
-        raise SystemExit(f"The stored times are an H100's, and this card is the {name}.")
+    name = torch.cuda.get_device_name()
+    if not (cases := [case for case in cases if case.card in name]):
+        raise SystemExit(f"None of these cases was timed on this card, the {name}.")
     randn = functools.partial(torch.randn, device="cuda")
     programs = {HERE / case.program for case in cases if case.program}
     calls = [(case, Par(**case.call, microseconds=1)) for case in cases if case.call]
