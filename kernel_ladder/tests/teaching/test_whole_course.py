@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import zipfile
+from functools import partial
 
 import pytest
 
@@ -111,7 +112,8 @@ def test_twenty_mixed_submissions_through_an_interruption(tmp_path, ladder, solu
 
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     command = [sys.executable, "-m", "kernel_ladder", *arguments]
-    with subprocess.Popen(command, cwd=ROOT, env=environment) as first:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # background jobs do not
+    with subprocess.Popen(command, cwd=ROOT, env=environment, preexec_fn=heed_ctrl_c) as first:
         while first.poll() is None and len(list(out.glob("*/record.json"))) < 2:
             time.sleep(0.1)
         first.send_signal(signal.SIGINT)
