@@ -14,6 +14,7 @@ import pytest
 
 from kernel_ladder.pipeline.workers import Task, run_tasks
 from kernel_ladder.roots import own_root
+from kernel_ladder.tests.terminal import AT_A_TERMINAL
 from utils.results import Results, load_results, save_results
 
 pytestmark = pytest.mark.slow
@@ -35,12 +36,6 @@ def profile(device, out):
 WITHOUT_NBCONVERT = (
     "import sys; sys.modules['nbconvert'] = None; from kernel_ladder.cli import main; main()"
 )
-
-# A shell's background job ignores Ctrl-C, and its children would inherit that.
-AT_A_TERMINAL = {
-    "start_new_session": True,
-    "preexec_fn": partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
-}
 
 
 def make_course(root, **bodies):

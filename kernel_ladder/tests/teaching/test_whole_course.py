@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 import zipfile
-from functools import partial
 
 import pytest
 
@@ -18,6 +17,7 @@ from kernel_ladder.starter.contents import course_folders
 from kernel_ladder.starter.declarations import read_lessons
 from kernel_ladder.starter.exercises import exercises_of
 from kernel_ladder.starter.generate import write_starter
+from kernel_ladder.tests.terminal import AT_A_TERMINAL
 from utils.build import nvcc
 from utils.build.errors import ToolchainError
 from utils.cards import CARDS
@@ -112,8 +112,7 @@ def test_twenty_mixed_submissions_through_an_interruption(tmp_path, ladder, solu
 
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     command = [sys.executable, "-m", "kernel_ladder", *arguments]
-    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # background jobs do not
-    with subprocess.Popen(command, cwd=ROOT, env=environment, preexec_fn=heed_ctrl_c) as first:
+    with subprocess.Popen(command, cwd=ROOT, env=environment, **AT_A_TERMINAL) as first:
         while first.poll() is None and len(list(out.glob("*/record.json"))) < 2:
             time.sleep(0.1)
         first.send_signal(signal.SIGINT)
