@@ -9,13 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from utils.cards import CARDS
 from utils.cost import calibration
 from utils.cost.benchmark import ModelledBenchmark
-from utils.cost.constants import constants_of, read_constants
+from utils.cost.constants import SHIPPED, read_constants
 from utils.cost.par import PAR_CARD, Par
 from utils.cost.sampled import estimates_of, trace_program
 from utils.cost.validation.cases import HERE, Case, read_cases
 from utils.emulator import Trace
 
 CARD = CARDS[PAR_CARD]
+CONSTANTS = {"H100": SHIPPED / "h100.json", "H200": HERE / "h200.json"}
 
 
 def model(case: Case) -> float:
@@ -23,8 +24,7 @@ def model(case: Case) -> float:
         return ModelledBenchmark.of(Par(**case.call, microseconds=1)).seconds
     names = [each.name for each in read_cases() if each.program == case.program]
     trace = dict(zip(names, _traces_of(str(case.program)), strict=True))[case.name]
-    h100, h200 = constants_of(CARD, shipped_only=True), read_constants(HERE / "h200.json")
-    return estimates_of([trace], h200 if case.card == "H200" else h100)[0].seconds
+    return estimates_of([trace], read_constants(CONSTANTS[case.card]))[0].seconds
 
 
 @functools.lru_cache(maxsize=1)
