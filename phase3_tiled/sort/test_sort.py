@@ -51,9 +51,15 @@ def check_the_most_keys():
     """The last tile ends just short of 2^31, where an index one tile further overflows."""
     keys, order = (emulator.lazy_tensor([MAX_KEYS], torch.int32) for _ in range(2))
     starts = emulator.lazy_tensor([DIGITS * -(-MAX_KEYS // TILE)], torch.int32)
-    check_full_size(count_digits, keys, 0, reads=[keys])
-    with emulator.sampling():
+    counting = check_full_size(count_digits, keys, 0, reads=[keys])
+    with emulator.sampling(), emulator.listing_launches() as scattering:
         scatter_by_digit(keys, order, 0, starts)
+    for launch in *counting, *scattering:
+        shares = [r.share for r in launch.reaches if r.is_read and r.start == keys.data_ptr()]
+        assert 1 in shares, (
+            f"Of {MAX_KEYS:,} keys, {launch.kernel} never reads the last. Does the end of the last "
+            "tile overflow an int?"
+        )
 
 
 @CASES

@@ -9,6 +9,7 @@ from phase5_complete import in_triton
 from utils import emulator
 from utils.checking import check
 from utils.testing import contracts
+from utils.testing.full_size import NEEDS_A_LOOP
 
 pytestmark = pytest.mark.triton
 
@@ -29,7 +30,7 @@ def checked(operator, reference, *inputs, reduction=1):
         assert counts.stored_bytes > 0, "A Triton kernel must write the result."
     if not torch.cuda.is_available():
         for launch in counts.launches:
-            compile_for_a_gpu(*launch)
+            compile_for_a_gpu(launch)
     return counts
 
 
@@ -52,6 +53,16 @@ def check_attention(heads, N, D, is_causal, device="cpu"):
 
     q, k, v = randn(3, heads, N, D, device=device)
     return checked(in_triton.attention, reference, 2 * q, k, v, is_causal, reduction=N)
+
+
+def check_at_full_size(operator, *shapes):
+    from phase5_complete.in_triton.watching import counting
+
+    with emulator.sampling(), counting() as counts:
+        out = operator(*(emulator.lazy_tensor(shape, torch.float16) for shape in shapes))
+    assert counts.most_stored >= out.nbytes, (
+        f"At full size, with inputs {shapes}, part of the output is left unwritten. {NEEDS_A_LOOP}"
+    )
 
 
 def assert_moves_once(counts, loaded, stored):
@@ -77,8 +88,7 @@ def test_activation_moves_each_element_once():
     counts = check_activation(gate, up)
     assert_moves_once(counts, 2 * gate.nbytes, gate.nbytes)
     assert counts.programs <= len(gate) / 100, "A program has 128 threads. Give each some elements."
-    with emulator.sampling():
-        in_triton.gated_swish(*[emulator.lazy_tensor([in_triton.MAX_ELEMENTS])] * 2)
+    check_at_full_size(in_triton.gated_swish, *[[in_triton.MAX_ELEMENTS - 3]] * 2)
 
 
 @DTYPES
@@ -99,8 +109,8 @@ def test_softmax(rows, width, dtype, device):
 def test_softmax_reads_a_row_once():
     x = randn(40, 1000)
     assert_moves_once(check_softmax(x), x.nbytes, x.nbytes)
-    with emulator.sampling():
-        in_triton.softmax(emulator.lazy_tensor([in_triton.MAX_ELEMENTS // 64, 64]))
+    for width in 63, in_triton.MAX_WIDTH:
+        check_at_full_size(in_triton.softmax, [in_triton.MAX_ELEMENTS // width, width])
 
 
 @pytest.mark.exercise("triton_product")
@@ -121,8 +131,7 @@ def test_product_reuses_its_loads():
     intensity = 2 * M * N * K / (counts.loaded_bytes + counts.stored_bytes)
     assert intensity >= 24, f"A byte serves {intensity:.0f} FLOPs. Take tiles of 64 x 64 or more."
     for m, n in (1_000_000, 1024), (1024, 1_000_000):
-        with emulator.sampling():
-            in_triton.matmul(*(emulator.lazy_tensor(s, torch.float16) for s in ([m, 8], [8, n])))
+        check_at_full_size(in_triton.matmul, [m, 8], [8, n])
 
 
 @pytest.mark.exercise("triton_attention")
@@ -141,8 +150,7 @@ def test_attention_stores_no_scores():
     assert counts.stored_bytes <= 2 * N * D, "Store nothing but the result, and that once."
     assert counts.programs > 1, "Share out the queries of a head among several programs."
     for shape in (in_triton.MAX_HEADS, 256, 64), (16, 1_000_000, 64):
-        with emulator.sampling():
-            in_triton.attention(*[emulator.lazy_tensor(shape, torch.float16)] * 3)
+        check_at_full_size(in_triton.attention, shape, shape, shape)
 
 
 @pytest.mark.emulator

@@ -1,6 +1,8 @@
 """Triton's interpreter, made to check and to count as the emulator does for CUDA."""
 
 import contextlib
+import itertools
+import math
 import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -16,19 +18,27 @@ from triton.runtime.interpreter import TensorHandle
 from triton.runtime.interpreter import interpreter_builder as builder
 from triton.runtime.jit import mangle_type
 
+from utils import emulator
 from utils.build.overrides import overriding_attributes
-from utils.operators.triton_interpreter import interpreting
+from utils.operators.triton_interpreter import Launch, interpreting
 
 A100 = GPUTarget("cuda", 80, 32)
+MOST_SAMPLED_ACCESSES = 100  # of one program, each a whole block's
 
 
 @dataclass
 class Counts:
-    launches: list[tuple[Any, dict[str, Any]]] = field(default_factory=list)
+    launches: list[Launch] = field(default_factory=list)
     programs: int = 0
     loaded_bytes: int = 0
     stored_bytes: int = 0
     dot_flops: int = 0
+    # Of sampled launches: the grids' bytes, if each program stored as much as the sample's busiest.
+    most_stored: float = 0
+
+
+class _CutShort(Exception):
+    """Ends a sampled program."""
 
 
 _counts: ContextVar[Counts | None] = ContextVar("counts", default=None)
@@ -45,12 +55,39 @@ def counting() -> Iterator[Counts]:
 
 @contextlib.contextmanager
 def watching() -> Iterator[None]:
-    """Left to itself the interpreter follows any address, and reads zeros under a mask."""
+    """Left to itself the interpreter follows any address, and reads zeros under a mask.
+
+    Under `emulator.sampling()` only the programs at a grid's corners run.
+    """
     counts = _counts.get() or Counts()
+    accesses_left = math.inf
+
+    def serve(launch: Launch) -> None:
+        counts.launches.append(launch)
+        if not emulator.is_sampling():
+            counts.programs += math.prod(launch.grid)
+            launch.run(launch.grid)
+        elif all(launch.grid):
+            corners = itertools.product(*({0, side - 1} for side in launch.grid))
+            counts.most_stored += math.prod(launch.grid) * max(
+                stored_by(launch, c) for c in corners
+            )
+
+    def stored_by(launch: Launch, program: tuple[int, ...]) -> float:
+        nonlocal accesses_left
+        before, accesses_left = counts.stored_bytes, MOST_SAMPLED_ACCESSES
+        try:
+            _run_alone(launch, program)
+        except _CutShort:
+            return math.inf
+        return counts.stored_bytes - before
 
     def checked_bytes(verb: str, pointers: Any, mask: Any) -> int:
+        nonlocal accesses_left
+        if (accesses_left := accesses_left - 1) < 0:
+            raise _CutShort
         addresses = pointers.data[np.broadcast_to(mask.data, pointers.data.shape).astype(bool)]
-        _require_inside(verb, addresses, counts.launches[-1][1])
+        _require_inside(verb, addresses, counts.launches[-1].arguments)
         return addresses.size * pointers.get_element_ty().primitive_bitwidth // 8
 
     def load(pointers: Any, mask: Any, other: Any, *hints: Any) -> Any:
@@ -68,21 +105,23 @@ def watching() -> Iterator[None]:
         counts.dot_flops += 2 * a.data.size * b.data.shape[-1]
         return type(builder).create_dot(builder, a, b, *others)
 
-    def start_program(*index: int) -> None:
-        counts.programs += 1
-        type(builder).set_grid_idx(builder, *index)
-
     with (
-        interpreting(lambda kernel, arguments: counts.launches.append((kernel, arguments))),
+        interpreting(serve),
         overriding_attributes(
-            builder,
-            create_masked_load=load,
-            create_masked_store=store,
-            create_dot=dot,
-            set_grid_idx=start_program,
+            builder, create_masked_load=load, create_masked_store=store, create_dot=dot
         ),
     ):
         yield
+
+
+def _run_alone(launch: Launch, program: tuple[int, ...]) -> None:
+    """Runs a grid of one program, which is told that it is this one of the whole grid."""
+
+    def start(*_: int) -> None:
+        builder.grid_dim, builder.grid_idx = (*launch.grid, 1, 1)[:3], (*program, 0, 0)[:3]
+
+    with overriding_attributes(builder, set_grid_idx=start):
+        launch.run((1,))
 
 
 def _require_inside(verb: str, addresses: np.ndarray, arguments: dict[str, Any]) -> None:
@@ -107,8 +146,9 @@ def _span(x: torch.Tensor) -> tuple[int, int]:
     return x.data_ptr(), x.data_ptr() + last * x.itemsize
 
 
-def compile_for_a_gpu(kernel: Any, arguments: dict[str, Any]) -> None:
+def compile_for_a_gpu(launch: Launch) -> None:
     """The interpreter takes any Python. The compiler knows what is Triton, and needs no GPU."""
+    kernel, arguments = launch.kernel, launch.arguments
     values = {each.name: arguments.get(each.name, each.default) for each in kernel.params}
     constants = {
         each.name: values[each.name]

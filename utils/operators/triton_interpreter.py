@@ -2,7 +2,8 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ import triton.compiler.code_generator
 from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpretedFunction, InterpreterError
 
-from utils import emulator
 from utils.build.errors import LaunchError
 from utils.build.overrides import overriding_attributes
 
@@ -21,31 +21,37 @@ from utils.build.overrides import overriding_attributes
 ONE_AT_A_TIME = threading.Lock()
 MOST_IN_Y_OR_Z = 65_535
 
-BeforeLaunch = Callable[[Any, dict[str, Any]], None]  # gets the kernel, and its arguments by name
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: Any
+    arguments: dict[str, Any]  # by name
+    grid: tuple[int, ...]
+    run: Callable[[tuple[int, ...]], None]  # runs the programs of the grid that it is given
 
 
 @contextlib.contextmanager
-def interpreting(before_launch: BeforeLaunch = lambda kernel, arguments: None) -> Iterator[None]:
-    """TRITON_INTERPRET=1 would have to precede Triton's import, and would hold for a GPU too.
-
-    Under `emulator.sampling()` a launch has its grid checked, and runs no program.
-    """
+def interpreting(
+    serve: Callable[[Launch], None] = lambda launch: launch.run(launch.grid),
+) -> Iterator[None]:
+    """TRITON_INTERPRET=1 would have to precede Triton's import, and would hold for a GPU too."""
 
     def launch(kernel: Any, *values: Any, grid: Any, warmup: bool, **named: Any) -> None:
+        def run(sides: tuple[int, ...]) -> None:
+            # The interpreter patches the modules that a kernel names, and tl.zeros names another.
+            library = interpreter._patch_lang(triton.language.zeros.fn)
+            try:
+                InterpretedFunction(kernel.fn)[sides](*values, **named)
+            except InterpreterError as error:  # its cause has the kernel's line
+                raise error.__cause__ or error from None
+            finally:
+                library.restore()
+
         arguments = dict(zip(kernel.arg_names, values, strict=False)) | named
-        before_launch(kernel, arguments)
         defaults = {each.name: each.default for each in kernel.params}
-        _require_a_cards_grid(grid(defaults | arguments) if callable(grid) else grid)
-        if emulator.is_sampling():
-            return
-        # The interpreter patches the modules that a kernel names, and tl.zeros names another.
-        library = interpreter._patch_lang(triton.language.zeros.fn)
-        try:
-            InterpretedFunction(kernel.fn)[grid](*values, **named)
-        except InterpreterError as error:  # its cause has the kernel's line
-            raise error.__cause__ or error from None
-        finally:
-            library.restore()
+        sides = tuple(grid(defaults | arguments) if callable(grid) else grid)
+        _require_a_cards_grid(sides)
+        serve(Launch(kernel, arguments, sides, run))
 
     def launch_untuned(tuner: Any, *values: Any, **named: Any) -> None:
         tuner.fn.run(*values, **named, **tuner.configs[0].all_kwargs())
@@ -63,11 +69,10 @@ def interpreting(before_launch: BeforeLaunch = lambda kernel, arguments: None) -
         yield
 
 
-def _require_a_cards_grid(grid: Sequence[int]) -> None:
+def _require_a_cards_grid(grid: tuple[int, ...]) -> None:
     if any(side > MOST_IN_Y_OR_Z for side in grid[1:]):
         raise LaunchError(
-            f"A GPU refuses the grid {tuple(grid)}: all sides but the first end at "
-            f"{MOST_IN_Y_OR_Z:,}."
+            f"A GPU refuses the grid {grid}: all sides but the first end at {MOST_IN_Y_OR_Z:,}."
         )
 
 

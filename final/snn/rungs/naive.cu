@@ -88,7 +88,7 @@ __global__ void first_maximum_kernel(const float* logits, int64_t* result) {
 void convolve(const float* input, Layer<float> layer, float* current, int inputs, int outputs,
               int side, cudaStream_t stream) {
   // BEGIN SOLUTION snn_naive: Launch convolve_kernel on `stream`. There may be thousands of
-  //   channels, or of outputs in one channel.
+  //   channels, and of outputs in each.
   const int out_side = side - kFilterSide + 1;
   convolve_kernel<<<ceil_div(outputs * out_side * out_side, kThreads), kThreads, 0, stream>>>(
       input, layer, current, inputs, outputs, side);
@@ -104,7 +104,7 @@ void fire(const float* current, float* potential, float* spikes, int neurons, cu
 
 void pool(const float* spikes, float* pooled, int channels, int side, cudaStream_t stream) {
   // BEGIN SOLUTION snn_naive: Launch pool_kernel on `stream`. There may be thousands of channels,
-  //   or of outputs in one channel.
+  //   and of outputs in each.
   pool_kernel<<<ceil_div(channels * side * side, kThreads), kThreads, 0, stream>>>(spikes, pooled,
                                                                                    channels, side);
   // END SOLUTION

@@ -7,7 +7,9 @@ from final.snn.samples import assert_same, clear_cases, random_weights
 from utils import emulator
 from utils.checking import check
 from utils.operators.tensors import new_output, poisoned_outputs
-from utils.testing.full_size import check_threads_for
+from utils.testing.full_size import check_full_size, check_threads_for
+
+THOUSANDS, SIDE = 9001, 95  # channels, and the side of as many outputs in one
 
 
 def check_convolve(device, inputs, outputs, side):
@@ -58,6 +60,33 @@ def check_fire(device, neurons):
         assert_same(f"the spikes of step {step}", spikes, expected[step])
 
 
+def check_largest(launcher, output, *arguments):
+    launches = check_full_size(launcher, *arguments, writes=[output], may_be_narrow=True)
+    check_threads_for(output.numel(), "outputs", launches)
+
+
+def largest_convolve():
+    shapes = [2, SIDE + 4, SIDE + 4], [THOUSANDS, 2, 5, 5], [THOUSANDS], [THOUSANDS, SIDE, SIDE]
+    x, weight, bias, current = map(emulator.lazy_tensor, shapes)
+    check_largest(naive.convolve, current, x, (weight, bias), current, 2, THOUSANDS, SIDE + 4)
+
+
+def largest_fire():
+    current, potential, spikes = (emulator.lazy_tensor([THOUSANDS]) for _ in range(3))
+    check_largest(naive.fire, spikes, current, potential, spikes, THOUSANDS)
+
+
+def largest_pool():
+    spikes, pooled = (emulator.lazy_tensor([THOUSANDS, side, side]) for side in (2 * SIDE, SIDE))
+    check_largest(naive.pool, pooled, spikes, pooled, THOUSANDS, SIDE)
+
+
+def largest_linear():
+    weight = emulator.lazy_tensor([THOUSANDS, THOUSANDS])
+    x, bias, current = (emulator.lazy_tensor([THOUSANDS]) for _ in range(3))
+    check_largest(naive.linear, current, x, (weight, bias), current, THOUSANDS, THOUSANDS)
+
+
 @pytest.mark.exercise("snn_naive")
 @pytest.mark.parametrize(
     ("inputs", "outputs", "side"),
@@ -87,19 +116,20 @@ def test_fire_reaches_the_threshold_and_resets_to_zero(device):
 @pytest.mark.emulator
 @pytest.mark.exercise("snn_naive")
 @pytest.mark.parametrize(
-    ("check_layer", "sizes", "outputs"),
+    ("check_layer", "sizes", "outputs", "launch_the_largest"),
     [
-        pytest.param(check_convolve, (1, 6, 28), 6 * 24 * 24, id="convolve"),
-        pytest.param(check_fire, (6 * 24 * 24,), 4 * 6 * 24 * 24, id="fire"),  # four steps
-        pytest.param(check_pool, (6, 12), 6 * 12 * 12, id="pool"),
-        pytest.param(check_linear, (256, 120), 120, id="linear"),
+        pytest.param(check_convolve, (1, 6, 28), 6 * 24 * 24, largest_convolve, id="convolve"),
+        pytest.param(check_fire, (6 * 24 * 24,), 4 * 6 * 24 * 24, largest_fire, id="fire"),
+        pytest.param(check_pool, (6, 12), 6 * 12 * 12, largest_pool, id="pool"),
+        pytest.param(check_linear, (256, 120), 120, largest_linear, id="linear"),
     ],
 )
-def test_full_size(device, check_layer, sizes, outputs):
-    """Each kernel's largest layer is small enough to compute, with a thread for each output."""
+def test_full_size(device, check_layer, sizes, outputs, launch_the_largest):
+    """The network's largest layer is small enough to compute. The task's is sampled."""
     with emulator.listing_launches() as launches:
         check_layer(device, *sizes)
     check_threads_for(outputs, "outputs", launches)
+    launch_the_largest()
 
 
 @pytest.mark.exercise("snn_naive")
