@@ -8,7 +8,7 @@ using namespace ladder;
 __global__ void naive_softmax_kernel(Input scores,      // [heads, queries, keys]
                                      Output weights) {  // the same
   // BEGIN SOLUTION naive_softmax: Turn this thread's row into weights that sum to 1. Scores may be
-  //   far too large for expf(). A row that is all -inf (kMinusInfinity) must become zeros.
+  //   far outside expf()'s range. A row that is all -inf (kMinusInfinity) must become zeros.
   const int query = blockIdx.x * blockDim.x + threadIdx.x;
   const int head = blockIdx.y;
   if (query >= scores.rows) return;

@@ -44,6 +44,10 @@ def test_other_ids_are_skipped(rung, bins, device):
 def test_full_size(rung):
     ids = emulator.lazy_tensor([MAX_IDS], torch.int32)
     check_full_size(histogram, ids, 64, reads=[ids], rung=rung)
+    # A sample judges no count. These outgrow 16 bits in a block, and a float's 24 in all.
+    ids = torch.ones(22_000_003, dtype=torch.int32)
+    ids[::1001] = 2
+    check_exact(partial(histogram, rung=rung), reference, ids, 64)
 
 
 @pytest.mark.emulator

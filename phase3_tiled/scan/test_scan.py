@@ -23,8 +23,8 @@ def reference(x):
     return x.cumsum(0, dtype=torch.int32)
 
 
-def check_scan(rung, count, device="cpu"):
-    x = torch.randint(-50, 51, (count,), dtype=torch.int32).to(device)
+def check_scan(rung, count, device="cpu", least=-50, most=50):
+    x = torch.randint(least, most + 1, (count,), dtype=torch.int32).to(device)
     check_exact(partial(scan, rung=rung), reference, x)
 
 
@@ -32,6 +32,7 @@ def check_scan(rung, count, device="cpu"):
 @pytest.mark.parametrize("count", [900, 1, TILE, 9 * TILE + 5])
 def test_running_sums(rung, count, device):
     check_scan(rung, count, device)
+    check_scan(rung, count, device, 0, 2**31 // count - 1)  # sums that no float holds
 
 
 @GRADED
@@ -52,7 +53,7 @@ def test_lanes_scan_by_shuffles():
 
 def look_back(tile, complete, slow=-1, device="cpu"):
     """The tiles in `complete` know their sums through themselves, and `slow` nothing as yet."""
-    totals = torch.randint(1, 1000, (tile + 1,))
+    totals = torch.randint(1, 2**31 // (tile + 1), (tile + 1,))
     through = totals.cumsum(0)
     notices = totals + OWN_TOTAL
     notices[complete] = through[complete] + SUM_THROUGH_ITSELF

@@ -36,7 +36,7 @@ def scattered(keys, order, shift, starts):
 def check_scatter(keys, shift):
     counts = counted(keys, shift).flatten()
     starts = (counts.cumsum(0) - counts).int()
-    order = torch.randperm(len(keys)).int().to(keys.device)
+    order = (MAX_KEYS - 1 - torch.randperm(len(keys))).int().to(keys.device)
     check_exact(
         lambda *inputs: torch.stack(scatter_by_digit(*inputs)),
         scattered,

@@ -39,13 +39,15 @@ def test_losses_and_gradients(rows, classes, dtype, device):
 
 
 @pytest.mark.exercise("cross_entropy")
-@pytest.mark.parametrize(("classes", "pitch"), [(4099, 4112), (77, 128)])
-def test_padded_rows_in_place(classes, pitch, device):
+@pytest.mark.parametrize(
+    ("classes", "pitch", "no_class"), [(4099, 4112, 4099), (77, 128, 77), (77, 128, 2**32 + 3)]
+)
+def test_padded_rows_in_place(classes, pitch, no_class, device):
     """One launch, as `linear_cross_entropy` makes it. The last row's target is no class."""
     rows, ignored = 6, 1  # which is a class
     logits = 3 * torch.randn(rows, pitch).to(device, FP16)
     target, d_losses = targets([rows], classes, device), torch.randn(rows, 2, device=device)[:, 0]
-    target[1], target[-1] = ignored, classes
+    target[1], target[-1] = ignored, no_class
     gradient, losses = logits.clone(), torch.full((rows,), math.inf, device=device)
     gradient[1] = math.nan
     totals = torch.empty(rows, 2, device=device)

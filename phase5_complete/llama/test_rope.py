@@ -31,7 +31,8 @@ def test_matches_pytorch(device, dtype):
 def test_far_positions_and_a_projections_strides(device):
     packed = torch.randn(2, 5, 7, 64).to(device, torch.bfloat16)
     positions = torch.tensor([257, 2049, 4097, 30001, 131071], device=device)
-    check(rope, phase1_baseline.rope, packed[:, :, 2:5].transpose(1, 2), positions)
+    for each in packed, packed.float():
+        check(rope, phase1_baseline.rope, each[:, :, 2:5].transpose(1, 2), positions)
 
 
 @graded

@@ -92,7 +92,7 @@ def check_backward(z, weight, bias):
 
 
 @pytest.mark.exercise("cifar_statistics")
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", [*SHAPES, (65, 8, 32, 32)])  # the last has over 2^16 pixels
 def test_statistics(shape, device):
     check_statistics(random_layer(shape, device)[0])
 

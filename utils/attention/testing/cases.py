@@ -99,6 +99,11 @@ def _bias_by_head(batch: int, heads: int, queries: int, keys: int) -> torch.Tens
     return bias.masked_fill_(bias < -1, -math.inf)
 
 
+def _padded_queries(batch: int, heads: int, queries: int, keys: int) -> torch.Tensor:
+    """Hugging Face's masks hide by a very low number, so a query that sees nothing averages all."""
+    return torch.zeros(queries, keys).masked_fill_(~_by_query(batch, heads, queries, keys), -1e25)
+
+
 def _by_query(batch: int, heads: int, queries: int, keys: int) -> torch.Tensor:
     return torch.arange(queries)[:, None] % 3 > 0
 
@@ -128,6 +133,7 @@ MASKED_CASES = (
     Case("causal", queries=141, keys=141, is_causal=True),
     Case("random_mask", batch=2, heads=2, queries=17, keys=35, mask=_random_mask),
     Case("first_tiles_hidden", queries=9, keys=277, mask=_late_keys_only),
+    Case("very_low_rows", queries=9, keys=35, mask=_padded_queries),
 )
 CORE_CASES = UNMASKED_CASES + MASKED_CASES
 

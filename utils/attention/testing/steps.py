@@ -51,6 +51,7 @@ def check_softmax(kernels: ThreeKernels, case: Case, device: torch.device) -> No
     scores = _scores(*case.draw(device), case)
     # Softmax ignores a row's offset, unless a kernel shifts by something other than its maximum.
     scores[:, :, 0::3] -= 1000
+    scores[:, :, 4::6] -= 1e25  # as a mask of very low numbers leaves a row of padding
     check(kernels.softmax, _softmax, scores, reduction=4 * case.keys)
 
 

@@ -1,4 +1,4 @@
-// CUDA's mathematical functions. The fast ones are computed exactly.
+// CUDA's mathematical functions. The fast ones are exact, but for the sine's and cosine's angle.
 #pragma once
 
 #include <float.h>
@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "language.h"
+#include "ptx.h"
 
 // Macros, because glibc declares functions of these names for its own use.
 #define __expf(x) expf(x)
@@ -14,9 +15,9 @@
 #define __log2f(x) log2f(x)
 #define __log10f(x) log10f(x)
 #define __powf(x, y) powf(x, y)
-#define __sinf(x) sinf(x)
-#define __cosf(x) cosf(x)
-#define __tanf(x) tanf(x)
+#define __sinf(x) float(sin(cuda_emulator::ptx::fast_angle(x)))
+#define __cosf(x) float(cos(cuda_emulator::ptx::fast_angle(x)))
+#define __tanf(x) float(tan(cuda_emulator::ptx::fast_angle(x)))
 #define __tanhf(x) tanhf(x)
 #define __sincosf cuda_emulator::sine_and_cosine
 #define rsqrtf(x) (1.0f / sqrtf(x))
@@ -30,8 +31,8 @@
 namespace cuda_emulator {
 
 EMULATOR_INLINE void sine_and_cosine(float x, float* sine, float* cosine) {
-  *sine = sinf(x);
-  *cosine = cosf(x);
+  *sine = __sinf(x);
+  *cosine = __cosf(x);
 }
 
 // By Newton's method on erfc, which keeps its precision far out in the tail.

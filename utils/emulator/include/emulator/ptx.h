@@ -63,6 +63,14 @@ EMULATOR_INLINE T rectify(T x) {
   return x <= 0 ? 0 : x;
 }
 
+// A card's fast sine and cosine take turns, which it cuts to a float: a large angle loses digits.
+EMULATOR_INLINE double fast_angle(float radians) {
+  const double exact = radians * double(0.15915494f);
+  float turns = exact;
+  if (__builtin_fabs(turns) > __builtin_fabs(exact)) turns = __builtin_nextafterf(turns, 0);
+  return 6.283185307179586 * turns;
+}
+
 // NaN becomes 0.
 template <typename To, typename From>
 EMULATOR_INLINE To clamp_to(From from) {

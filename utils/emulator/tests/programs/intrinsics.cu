@@ -15,6 +15,8 @@ __global__ void numbers(float one, float tiny, double three) {
   CHECK(__float2ll_rd(-1.5f * one) == -2 && __double2int_rn(1e30 * three) == INT_MAX);
   CHECK(fabs(normcdfinv(0.975 * one) - 1.959963984540054) < 1e-13);
   CHECK(fabsf(erfinvf(-0.5f * one) + 0.47693628f) < 1e-6f);
+  CHECK(fabsf(sinf(1e6f * one) + 0.3499935f) < 1e-6f);
+  CHECK(fabsf(__sinf(1e6f * one) + 0.4713967f) < 1e-5f);
   CHECK(__hiloint2double(__double2hiint(three), 1) == 3 + 0x1p-51);
 
   CHECK(__umul64hi(1ull << 63, 6) == 3 && __brevll(6) == 3ull << 61 && __sad(-3, 4, 10) == 17);
