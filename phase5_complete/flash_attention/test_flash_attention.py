@@ -8,7 +8,7 @@ import phase1_baseline
 from phase5_complete.flash_attention import RUNGS, attention, rung_for, scaled_dot_product_attention
 from utils import emulator
 from utils.attention import AttentionInputs
-from utils.attention.testing.cases import WIDTH_CASES, Case, lazy_projections
+from utils.attention.testing.cases import LOW_ROWS_CASE, WIDTH_CASES, Case, lazy_projections
 from utils.attention.testing.common import AttentionContract
 from utils.attention.testing.sdpa import SdpaContract
 from utils.cards import AMPERE, CARDS, acting_as, card_of
@@ -126,6 +126,8 @@ def test_other_shapes(rung, device):
         case.check(attend, reference, device, dtype)
     q, (k, v) = randn(device, 1, 4, 9, 64, dtype=dtype), randn(device, 2, 1, 2, 21, 64, dtype=dtype)
     check(attend, reference, q, k, v, enable_gqa=True, reduction=21 + 64)
+    if rung == "wmma" and card_of(device).runs(AMPERE):  # in FP16 that mask is -inf
+        LOW_ROWS_CASE.check(attend, reference, device, torch.bfloat16)
 
 
 @graded("wmma", "mma", "wgmma")

@@ -129,11 +129,12 @@ WIDTH_CASES = (
 WIDEST_CASE = Case("head_size_256", queries=19, keys=37, head_dim=256)
 # The longest row that phases 2 to 4 must serve. A sampled block may be cut short before its end.
 MOST_KEYS_CASE = Case("most_keys", queries=3, keys=10_000, head_dim=8)
+LOW_ROWS_CASE = Case("very_low_rows", queries=9, keys=35, mask=_padded_queries)
 MASKED_CASES = (
     Case("causal", queries=141, keys=141, is_causal=True),
     Case("random_mask", batch=2, heads=2, queries=17, keys=35, mask=_random_mask),
     Case("first_tiles_hidden", queries=9, keys=277, mask=_late_keys_only),
-    Case("very_low_rows", queries=9, keys=35, mask=_padded_queries),
+    LOW_ROWS_CASE,
 )
 CORE_CASES = UNMASKED_CASES + MASKED_CASES
 
