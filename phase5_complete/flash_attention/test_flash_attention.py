@@ -126,8 +126,9 @@ def test_other_shapes(rung, device):
         case.check(attend, reference, device, dtype)
     q, (k, v) = randn(device, 1, 4, 9, 64, dtype=dtype), randn(device, 2, 1, 2, 21, 64, dtype=dtype)
     check(attend, reference, q, k, v, enable_gqa=True, reduction=21 + 64)
-    if rung == "wmma" and card_of(device).runs(AMPERE):  # in FP16 that mask is -inf
-        LOW_ROWS_CASE.check(attend, reference, device, torch.bfloat16)
+    with with_bfloat16(device):  # in FP16 that mask is -inf
+        if rung == "wmma" and card_of(device).runs(AMPERE):
+            LOW_ROWS_CASE.check(attend, reference, device, torch.bfloat16)
 
 
 @graded("wmma", "mma", "wgmma")

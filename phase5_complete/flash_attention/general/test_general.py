@@ -171,11 +171,18 @@ def test_the_lower_right_form(attend, queries, keys, device):
 @each_rung()
 @pytest.mark.parametrize("head_dim", range(64, 257, 32))
 @pytest.mark.parametrize("mask", ["matrix", "bias"])
-def test_more_jobs_than_multiprocessors(attend, rung, head_dim, mask, device):
-    case = Case(Draw(5, 16, 4, 531, 777, head_dim, mask), BF16, device)
-    check_every_height(rung, case.q, case.k, case.v, case.mask)
-    first = case.ours(rung)()
-    assert all(torch.equal(case.ours(rung)(), first) for _ in range(20))
+class TestMoreJobsThanMultiprocessors:
+    @pytest.fixture
+    def case(self, attend, head_dim, mask, device):
+        return Case(Draw(5, 16, 4, 531, 777, head_dim, mask), BF16, device)
+
+    def test_every_height(self, rung, case):
+        check_every_height(rung, case.q, case.k, case.v, case.mask)
+
+    @pytest.mark.slow
+    def test_20_repeats_are_bit_identical(self, rung, case):
+        first = case.ours(rung)()
+        assert all(torch.equal(case.ours(rung)(), first) for _ in range(20))
 
 
 @pytest.mark.gpu
