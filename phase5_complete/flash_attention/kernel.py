@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from utils.attention.arguments import AttentionInputs, is_plain
 from utils.attention.training import HEAD_DIM_STEP
 from utils.build.launcher import Launcher
+from utils.build.variants import c_type
 from utils.operators import Plan
 
 
@@ -32,7 +33,7 @@ class Kernel:
 
     def plan(self, inputs: AttentionInputs, inner: bool) -> Plan[torch.Tensor]:
         """The call on q, k, v and a mask that are in the kernel's form, as these inputs are."""
-        native = self.launcher.operator("attention", inputs.q.device)
+        native = self.launcher_for(inputs).operator("attention", inputs.q.device)
         options = inputs.is_causal, inputs.scale, inner
         if self.takes_bias:
             return lambda q, k, v, mask, *_: native(q, k, v, None, mask, *options)
@@ -56,6 +57,15 @@ class Kernel:
         if q.shape[3] % HEAD_DIM_STEP or v.shape[3] % HEAD_DIM_STEP:
             return False
         return self.takes_mask_as_given(mask, k.shape[2], lower_right)
+
+
+@dataclass(frozen=True)
+class KernelByType(Kernel):
+    """One whose file builds FP16, and any other type as a variant."""
+
+    def launcher_for(self, inputs: AttentionInputs) -> Launcher:
+        dtype = inputs.q.dtype
+        return self.launcher if dtype == torch.float16 else self.launcher.specialized(c_type(dtype))
 
 
 def new_result(q: torch.Tensor, width: int) -> torch.Tensor:

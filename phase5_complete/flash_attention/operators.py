@@ -8,7 +8,7 @@ import torch
 
 from phase5_complete.flash_attention.general.kernel import GeneralKernel
 from phase5_complete.flash_attention.general.tiling import gains_from_generality, has_few_rows
-from phase5_complete.flash_attention.kernel import Kernel, heads_are_inner, new_result
+from phase5_complete.flash_attention.kernel import Kernel, KernelByType, heads_are_inner, new_result
 from utils.attention.arguments import (
     AttentionInputs,
     attention_fake,
@@ -108,7 +108,8 @@ def _rung(
     name: str, capability: int, takes_bias: bool, refuses: Callable[..., str | None]
 ) -> Rung[Kernel]:
     launcher = EXTENSION.launcher(f"{name}.cu", f"attention_{name}", capability=capability)
-    return Rung(name, Kernel(launcher, takes_bias), (launcher,), refuses)
+    kind = KernelByType if capability == HOPPER else Kernel
+    return Rung(name, kind(launcher, takes_bias), (launcher,), refuses)
 
 
 def _general_rung(name: str, capability: int) -> Rung[Kernel]:

@@ -49,17 +49,19 @@ EMULATOR_SHAPE = Shape(1, 1, 128, 64)
 LENGTHS = (512, 1000, 2048, 3333, 8192, 12345, 32768)  # three are no multiple of any tile
 ABLATION_SHAPES = (HEADLINE_SHAPES[0], HEADLINE_SHAPES[1], HEADLINE_SHAPES[4])
 
-# Each adds its technique to the one before.
+# Each adds its technique to the ones before.
+TECHNIQUES = {
+    "wgmma, TMA and a producer": "0",
+    "+ ping-pong": "kPingPong",
+    "+ softmax under the next product": "kOverlap",
+    "+ persistent blocks": "kPersistent",
+    "+ lazy rescaling": "kLazyRescale",
+    "+ multicast": "kMulticast",
+}
+ABLATED = EXTENSION.launcher("wgmma_ablations.cu", capability=HOPPER)
 ABLATIONS = {
-    title: EXTENSION.launcher("wgmma_ablations.cu", name, capability=HOPPER)
-    for title, name in (
-        ("wgmma, TMA and a producer", "producer_and_consumers"),
-        ("+ ping-pong", "ping_pong"),
-        ("+ softmax under the next product", "overlapped_softmax"),
-        ("+ persistent blocks", "persistent"),
-        ("+ lazy rescaling", "lazy_rescale"),
-        ("+ multicast", "multicast"),
-    )
+    title: ABLATED.specialized(" | ".join(list(TECHNIQUES.values())[:count]))
+    for count, title in enumerate(TECHNIQUES, start=1)
 }
 PHASE_4 = "phase 4 (FP32)"
 
@@ -192,6 +194,8 @@ def _lengths(section: Section, device: torch.device) -> None:
 def warm_up(device: torch.device) -> None:
     draws = [*sweep.draws(sweep_seed(), SWEEP_DRAWS), *sweep.EXAMPLES]
     build_variants(draws, partial(sweep.build_for, dtype=sweep_dtype(device), device=device))
+    if card_of(device).runs(HOPPER):
+        build_variants(ABLATIONS.values(), lambda launcher: launcher.load(device))
 
 
 def _sweep(section: Section, device: torch.device) -> None:

@@ -26,4 +26,7 @@ void attention_wgmma(Attention<T> problem, cudaStream_t stream) {
   launch<Two>(problem, stream);
 }
 
-LADDER_BIND_HALVES(attention_wgmma)
+#ifndef LADDER_VARIANT  // five kernels are enough for one build, so BF16's come when first needed
+#define LADDER_VARIANT half
+#endif
+LADDER_BIND_AS(attention_wgmma, &attention_wgmma<LADDER_VARIANT>)

@@ -11,9 +11,7 @@ void launch_with(Attention<half> problem, cudaStream_t stream) {
          : launch<Plan<half, 128, 2, kTechniques>>(problem, stream);
 }
 
-LADDER_BIND_AS(producer_and_consumers, &launch_with<0>)
-LADDER_BIND_AS(ping_pong, &launch_with<kPingPong>)
-LADDER_BIND_AS(overlapped_softmax, &launch_with<kPingPong | kOverlap>)
-LADDER_BIND_AS(persistent, &launch_with<kPingPong | kOverlap | kPersistent>)
-LADDER_BIND_AS(lazy_rescale, &launch_with<kPingPong | kOverlap | kPersistent | kLazyRescale>)
-LADDER_BIND_AS(multicast, &launch_with<kAll>)
+#ifndef LADDER_VARIANT
+#define LADDER_VARIANT 0
+#endif
+LADDER_BIND_AS(wgmma_ablations, &launch_with<LADDER_VARIANT>)
