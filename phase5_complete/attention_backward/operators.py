@@ -1,15 +1,18 @@
 """`attention`, when it has dropout or must have gradients. The arguments are in plain form."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import torch
 
 from phase5_complete.attention_backward import rungs
+from phase5_complete.attention_backward.heads import views_of
 from phase5_complete.flash_attention.kernel import heads_are_inner, new_result
 from phase5_complete.flash_attention.operators import rung_for
 from utils.attention import AttentionInputs
 from utils.attention.arguments import check_for
 from utils.attention.training import Results, in_plain_form, refuse_the_masks_gradient
+from utils.cards import card_setting
 from utils.operators import Gradient, Plan, autocast, planned_operator
 from utils.operators.tensors import FLOATS, new_output, require_number
 
@@ -70,8 +73,7 @@ def _new_gradients(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> tuple[t
     )
     if not is_packed:
         return tuple(new_result(x, x.shape[3]) for x in (q, k, v))
-    packed = new_output((batches, length, sum(heads), size), q)
-    return tuple(part.transpose(1, 2) for part in packed.split(heads, dim=2))
+    return views_of(new_output((batches, length, sum(heads), size), q), heads)
 
 
 def _fake(q: Any, k: Any, v: Any, mask: Any, *options: Any) -> Kept:
@@ -134,8 +136,18 @@ def _attention(
     return with_levels
 
 
+def _backward_signature(arguments: tuple[Any, ...]) -> Hashable:
+    """The plan looks at no strides, and nine tensors' would take longer than the launch."""
+    d_out, q, k, v, _, _, out = arguments[3:10]
+    kinds = card_setting(), torch.is_grad_enabled(), type(d_out), type(q), q.dtype, q.device
+    return kinds, q.shape, k.shape, v.shape, out is None, arguments[11:]
+
+
 @planned_operator(
-    "phase5_complete::attention_backward", lambda *arguments: None, mutates=("dq", "dk", "dv")
+    "phase5_complete::attention_backward",
+    lambda *arguments: None,
+    mutates=("dq", "dk", "dv"),
+    signature=_backward_signature,
 )
 def _fill_gradients(
     dq: torch.Tensor,
@@ -167,14 +179,7 @@ def _fill_gradients(
         results = Results(None, dq, dk, dv)
         rungs.recompute(inputs_of(q, k, v, mask), d_out, results, seed, dropout_p, rung)
 
-    def from_levels(*arguments: Any) -> None:
-        dq, dk, dv, d_out, q, k, v, mask, _seed, out, levels, *_ = arguments
-        on_hopper(dq, dk, dv, d_out, q, k, v, mask, out, levels)
-
     inputs = inputs_of(q, k, v, attn_mask)
     if 0 in inputs.scores_shape:
         return with_zeros
-    if out is None:
-        return recomputed
-    on_hopper = rungs.on_hopper(inputs)
-    return from_levels
+    return recomputed if out is None else rungs.on_hopper(inputs)

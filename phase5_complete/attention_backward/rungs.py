@@ -46,7 +46,7 @@ def suits_hopper(inputs: AttentionInputs, rung: str | None) -> bool:
 
 
 def on_hopper(inputs: AttentionInputs) -> Callable[..., None]:
-    """binding.cpp's operator for inputs like these, as a call that takes its tensors."""
+    """binding.cpp's operator for inputs like these, as the plan of `attention_backward`."""
     (batches, heads, queries, keys), head_size = inputs.scores_shape, _head_size(inputs)
     step_queries = STEP_VALUES // head_size
     steps = batches * heads * ceil(queries / step_queries)
@@ -54,11 +54,11 @@ def on_hopper(inputs: AttentionInputs) -> Callable[..., None]:
     launcher = WGMMA.specialized(c_type(inputs.q.dtype), head_size)
     native = launcher.operator("attention_backward", inputs.q.device)
 
-    def launch(*tensors: Any) -> None:
-        *before, mask, out, levels = tensors
+    def launch(*arguments: Any) -> None:
+        dq, dk, dv, d_out, q, k, v, mask, _seed, out, levels = arguments[:11]
         if mask is not None:
             mask = of_rank(mask, 4)[:, :1, :1].expand(-1, 1, 1, keys).contiguous()
-        native(*before, mask, out, levels, *settings)
+        native(dq, dk, dv, d_out, q, k, v, mask, out, levels, *settings)
 
     return launch
 

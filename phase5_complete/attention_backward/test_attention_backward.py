@@ -56,7 +56,7 @@ def backward_alone(rung, q, k, v, mask=None, is_causal=False, enable_gqa=False):
             results = Results(None, *(new_output(x.shape, x) for x in (q, k, v)))
             if rung == "wgmma":
                 levels = levels_of(q, k, mask, is_causal, inputs.scale)
-                rungs.on_hopper(inputs)(*results[1:], d_out, q, k, v, mask, out, levels)
+                rungs.on_hopper(inputs)(*results[1:], d_out, q, k, v, mask, None, out, levels)
             else:
                 rungs.recompute(inputs, d_out, results, None, 0.0, rung)
             return *results[1:], None, None
@@ -120,7 +120,7 @@ class Contract(GradientContract):
             results = Results(None, *(new_output(x.shape, x) for x in (q, k, v)))
             if self.rung == "wgmma":
                 levels = new_output(q.shape[:3], q, FP32)
-                rungs.on_hopper(inputs)(*results[1:], d_out, q, k, v, None, d_out, levels)
+                rungs.on_hopper(inputs)(*results[1:], d_out, q, k, v, None, None, d_out, levels)
             else:
                 rungs.recompute(inputs, d_out, results, None, 0.0, self.rung)
             return results[1]

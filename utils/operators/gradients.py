@@ -1,7 +1,7 @@
 """An operator's backward pass, and the errors for the derivatives that it does not have."""
 
+import functools
 import importlib
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -36,11 +36,9 @@ class Gradient:
         def fitted(ctx: Any, *d_results: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
             refuse_a_second_derivative()
             with torch._C._DisableAutocast():  # the saved tensors have their dtypes already
-                found = itertools.chain(backward(ctx, *d_results), itertools.repeat(None))
-            return tuple(
-                x if needed else None
-                for needed, x in zip(ctx.needs_input_grad, found, strict=False)
-            )
+                found, needs = backward(ctx, *d_results), ctx.needs_input_grad
+            kept = [x if needed else None for needed, x in zip(needs, found, strict=False)]
+            return (*kept, *[None] * (len(needs) - len(kept)))
 
         return Gradient(fitted, setup_context)
 
@@ -48,6 +46,7 @@ class Gradient:
     def defined_in(module: str, name: str) -> "Gradient":
         """One that is imported when first needed, and so may call the operator that it is for."""
 
+        @functools.cache
         def found() -> Gradient:
             return getattr(importlib.import_module(module), name)
 
