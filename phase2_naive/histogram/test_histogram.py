@@ -7,7 +7,7 @@ import torch
 
 from phase2_naive.histogram import MAX_BINS, MAX_IDS, histogram
 from utils import emulator
-from utils.checking import check_exact
+from utils.checking import check_exact, compare_exact
 from utils.testing import contracts
 from utils.testing.full_size import check_full_size
 from utils.testing.technique import assert_coalesced, counts_of, graded_rungs
@@ -47,7 +47,8 @@ def test_full_size(rung):
     # A sample judges no count. These outgrow 16 bits in a block, and a float's 24 in all.
     ids = torch.ones(22_000_003, dtype=torch.int32)
     ids[::1001] = 2
-    check_exact(partial(histogram, rung=rung), reference, ids, 64)
+    wanted = ids.bincount(minlength=64).int()  # `reference` would pass an autograder's memory
+    compare_exact(histogram(ids, 64, rung=rung), wanted)
 
 
 @pytest.mark.emulator
