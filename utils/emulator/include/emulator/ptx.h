@@ -65,9 +65,7 @@ EMULATOR_INLINE T rectify(T x) {
 
 // A card's fast sine and cosine take turns, which it cuts to a float: a large angle loses digits.
 EMULATOR_INLINE double fast_angle(float radians) {
-  const double exact = radians * double(0.15915494f);
-  float turns = exact;
-  if (__builtin_fabs(turns) > __builtin_fabs(exact)) turns = __builtin_nextafterf(turns, 0);
+  const float turns = rounded<float>(Direction::kToZero, Formula::kProduct, radians, 0.15915494f);
   return 6.283185307179586 * turns;
 }
 
