@@ -55,11 +55,11 @@ def check_attention(heads, N, D, is_causal, device="cpu"):
     return checked(in_triton.attention, reference, 2 * q, k, v, is_causal, reduction=N)
 
 
-def check_at_full_size(operator, *shapes):
+def check_at_full_size(operator, *shapes, dtype=torch.float16):
     from phase5_complete.in_triton.watching import counting
 
     with emulator.sampling(), counting() as counts:
-        out = operator(*(emulator.lazy_tensor(shape, torch.float16) for shape in shapes))
+        out = operator(*(emulator.lazy_tensor(shape, dtype) for shape in shapes))
     assert counts.most_stored >= out.nbytes, (
         f"At full size, with inputs {shapes}, part of the output is left unwritten. {NEEDS_A_LOOP}"
     )
@@ -88,7 +88,8 @@ def test_activation_moves_each_element_once():
     counts = check_activation(gate, up)
     assert_moves_once(counts, 2 * gate.nbytes, gate.nbytes)
     assert counts.programs <= len(gate) / 100, "A program has 128 threads. Give each some elements."
-    check_at_full_size(in_triton.gated_swish, *[[in_triton.MAX_ELEMENTS - 3]] * 2)
+    for count in in_triton.MAX_ELEMENTS, in_triton.MAX_ELEMENTS - 3:
+        check_at_full_size(in_triton.gated_swish, [count], [count], dtype=torch.float32)
 
 
 @DTYPES
@@ -109,8 +110,9 @@ def test_softmax(rows, width, dtype, device):
 def test_softmax_reads_a_row_once():
     x = randn(40, 1000)
     assert_moves_once(check_softmax(x), x.nbytes, x.nbytes)
-    for width in 63, in_triton.MAX_WIDTH:
-        check_at_full_size(in_triton.softmax, [in_triton.MAX_ELEMENTS // width, width])
+    for width in 63, 64, in_triton.MAX_WIDTH:
+        shape = [in_triton.MAX_ELEMENTS // width, width]
+        check_at_full_size(in_triton.softmax, shape, dtype=torch.float32)
 
 
 @pytest.mark.exercise("triton_product")

@@ -29,12 +29,15 @@ MOST_SAMPLED_ACCESSES = 100  # of one program, each a whole block's
 @dataclass
 class Counts:
     launches: list[Launch] = field(default_factory=list)
-    programs: int = 0
     loaded_bytes: int = 0
     stored_bytes: int = 0
     dot_flops: int = 0
     # Of sampled launches: the grids' bytes, if each program stored as much as the sample's busiest.
     most_stored: float = 0
+
+    @property
+    def programs(self) -> int:
+        return sum(math.prod(launch.grid) for launch in self.launches)
 
 
 class _CutShort(Exception):
@@ -65,7 +68,6 @@ def watching() -> Iterator[None]:
     def serve(launch: Launch) -> None:
         counts.launches.append(launch)
         if not emulator.is_sampling():
-            counts.programs += math.prod(launch.grid)
             launch.run(launch.grid)
         elif all(launch.grid):
             corners = itertools.product(*({0, side - 1} for side in launch.grid))

@@ -119,6 +119,7 @@ def test_fire_reaches_the_threshold_and_resets_to_zero(device):
     ("check_layer", "sizes", "outputs", "launch_the_largest"),
     [
         pytest.param(check_convolve, (1, 6, 28), 6 * 24 * 24, largest_convolve, id="convolve"),
+        # check_fire launches four steps.
         pytest.param(check_fire, (6 * 24 * 24,), 4 * 6 * 24 * 24, largest_fire, id="fire"),
         pytest.param(check_pool, (6, 12), 6 * 12 * 12, largest_pool, id="pool"),
         pytest.param(check_linear, (256, 120), 120, largest_linear, id="linear"),
