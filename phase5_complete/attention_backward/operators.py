@@ -138,9 +138,10 @@ def _attention(
 
 def _backward_signature(arguments: tuple[Any, ...]) -> Hashable:
     """The plan looks at no strides, and nine tensors' would take longer than the launch."""
-    d_out, q, k, v, _, _, out = arguments[3:10]
-    kinds = card_setting(), torch.is_grad_enabled(), type(d_out), type(q), q.dtype, q.device
-    return kinds, q.shape, k.shape, v.shape, out is None, arguments[11:]
+    q, k, v = arguments[4:7]
+    types = map(type, arguments[3:11])  # which tell a subclass, and whether there is an `out`
+    modes = card_setting(), torch.is_grad_enabled()
+    return modes, *types, q.dtype, q.device, q.shape, k.shape, v.shape, arguments[11:]
 
 
 @planned_operator(
