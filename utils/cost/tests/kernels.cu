@@ -73,6 +73,13 @@ __global__ void fields(const float* records, float* to, bool field_is_x) {
 
 int ids[1 << 20];
 
+struct Gapped {
+  char small;
+  int large;
+};
+
+__global__ void store_sum(float* to, Gapped value) { to[threadIdx.x] = value.small + value.large; }
+
 int main(int, char** arguments) {
   const auto is = [&](const char* name) { return strcmp(arguments[1], name) == 0; };
   const int n = atoi(arguments[2]);
@@ -98,6 +105,12 @@ int main(int, char** arguments) {
     count<<<1 << 12, 256>>>((int*)a, (int*)b);
   }
   for (int i = 0; is("repeats") && i < n; ++i) iterate<<<1024, 256>>>(a, i == 1 ? 800 : 400);
+  for (int i = 0; is("gaps") && i < n; ++i) {
+    Gapped value;
+    memset(&value, i, sizeof(value));
+    value.small = 1, value.large = 2;
+    store_sum<<<1024, 256>>>(a, value);
+  }
   if (is("checks")) {
     iterate<<<1024, 256>>>(a, 1);
     for (volatile int wait = n; wait;) {

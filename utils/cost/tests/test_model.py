@@ -11,6 +11,7 @@ from utils.cost.lines import Profile
 from utils.cost.model import wave_seconds
 from utils.cost.sampled import estimates_of, trace_program
 from utils.cost.terms import Term
+from utils.emulator.build import find_compiler
 from utils.emulator.source_lines import Line
 
 SOURCE = Path(__file__).with_name("kernels.cu").resolve()
@@ -130,6 +131,12 @@ def test_a_repeated_launch_is_sampled_once():
     traces = run("repeats", 500).traces
     assert len(traces) == 500 and len(set(traces)) == 2
     assert traces[1] is not traces[0] is traces[2]
+
+
+def test_the_bytes_between_arguments_make_no_launch_new():
+    if find_compiler().is_clang:
+        pytest.skip("clang++ cannot clear them")
+    assert len(set(run("gaps", 9).traces)) == 1
 
 
 def test_the_hosts_own_check_costs_no_launch(monkeypatch):

@@ -36,6 +36,7 @@ struct KernelCall {
   void (*run)(const void* closure);
   const void* closure;
   size_t closure_bytes;
+  void (*clear_padding)(void* closure);
   unsigned max_threads;  // from __launch_bounds__, or 0
   KernelAttributes attributes;
   const void* caller;

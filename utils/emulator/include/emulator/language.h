@@ -82,11 +82,20 @@ __attribute__((flatten)) void run_thread(const void* closure) {
   }
 }
 
+// clang++ has no way to do this.
+template <typename Body>
+void clear_padding(void* closure) {
+#if __has_builtin(__builtin_clear_padding)
+  if constexpr (std::is_trivially_copyable_v<Body>) __builtin_clear_padding((Body*)closure);
+#endif
+}
+
 template <typename Body>
 EMULATOR_INLINE void bind_kernel(const char* name, const void* caller, unsigned max_threads,
                                  KernelAttributes attributes, const Undestroyed<Body>& body,
                                  const char* file = __builtin_FILE()) {
-  prepare({name, run_thread<Body>, &body, sizeof(body), max_threads, attributes, caller, file});
+  prepare({name, run_thread<Body>, &body, sizeof(body), clear_padding<Body>, max_threads,
+           attributes, caller, file});
 }
 
 // Calls a kernel by its address. An argument that is not plain is passed by its own address, which

@@ -173,6 +173,8 @@ void prepare(const KernelCall& call) {
   }
   prepared_arguments.resize(call.closure_bytes / sizeof(ArgumentBytes) + 1);
   memcpy(prepared_arguments.data(), call.closure, call.closure_bytes);
+  // A sample knows a repeated launch by these bytes.
+  if (is_sampled()) call.clear_padding(prepared_arguments.data());
 }
 
 void prepare_from(const void* kernel, void** arguments) {
