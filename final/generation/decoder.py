@@ -8,6 +8,8 @@ from functools import partial
 import torch
 
 from final.generation import kernels
+from final.generation.activations import Activations
+from final.generation.batched import BatchedForward
 from final.generation.cache import KVCache
 from final.generation.fused import FusedForward
 from final.generation.graph import as_graph
@@ -89,12 +91,16 @@ class Decoder:
             return partial(recompute, self.model, self.sequences)
         if not includes(step, "fused"):
             return CachedForward(*parts, includes(step, "matvec"), includes(step, "split_keys"))
+        # The emulator lets a launcher's first kernel read nothing before its wait.
+        self._overlaps = step == "overlapped" and self.model.device.type == "cuda"
+        activations = Activations(*parts, self._overlaps, tuning)
         is_quantized = isinstance(self.model.head, QuantizedLinear)
         layer_bytes = sum(weight.nbytes for weight in self.model.layers[0].parameters())
-        if not (is_quantized or gains_by_fusing(layer_bytes, self.sequences.batch, tuning)):
-            return CachedForward(*parts, with_matvec=False, splits_keys=True)
-        forward = FusedForward(*parts, step == "overlapped", tuning)
-        self._overlaps = forward.overlaps
+        forward = (
+            FusedForward(activations, step == "overlapped", tuning)
+            if is_quantized or gains_by_fusing(layer_bytes, self.sequences.batch, tuning)
+            else BatchedForward(activations)
+        )
         if self.model.device.type == "cuda":  # builds them side by side
             sampler = {kernels.SAMPLE} if includes(step, "sampled") else set()
             launchers = forward.launchers | sampler

@@ -7,10 +7,11 @@ from torch import Tensor
 
 from final.generation import kernels
 from phase5_complete.gemm.operators import ACTIVATIONS
-from utils.cards import card_of
-from utils.operators.tensors import dense, new_output
+from utils.cards import AMPERE, card_of
+from utils.operators.tensors import HALVES, dense, new_output
 
 KEYS_PER_SPLIT, MOST_SPLITS = 128, 16
+GROUPED_HEADS, WIDEST_GROUPED = 8, 128  # of a block of grouped_attention.cu
 
 
 def matvec(
@@ -32,10 +33,19 @@ def matvec(
 class SplitAttention:
     """One query a head, on a layer's cache [B, kv_heads, capacity, D]. It owns the splits' sums."""
 
-    def __init__(self, heads: int, keys: Tensor, count: int | None = None) -> None:
+    def __init__(
+        self, heads: int, keys: Tensor, count: int | None = None, grouped: bool | None = False
+    ) -> None:
+        """`grouped=None` takes that kernel where a block for each head overfills the card."""
         self.batch, self.kv_heads, self.capacity, head_dim = keys.shape
+        card = card_of(keys.device)
+        if grouped is None:
+            can = card.capability >= AMPERE and keys.dtype in HALVES and head_dim <= WIDEST_GROUPED
+            grouped = can and self.batch * heads > card.multiprocessors
+        self.launcher = kernels.GROUPED_ATTENTION if grouped else kernels.SPLIT_ATTENTION
         if count is None:  # enough to fill the card, if there are that many keys
-            filling = 2 * card_of(keys.device).multiprocessors // (self.batch * heads)
+            packs = self.kv_heads * math.ceil(heads / self.kv_heads / GROUPED_HEADS)
+            filling = 2 * card.multiprocessors // (self.batch * (packs if grouped else heads))
             count = max(min(filling, math.ceil(self.capacity / KEYS_PER_SPLIT), MOST_SPLITS), 1)
         outputs = new_output((self.batch, heads, count, head_dim), keys, torch.float32)
         log_sums = new_output((self.batch, heads, count), keys, torch.float32)
@@ -47,13 +57,15 @@ class SplitAttention:
     ) -> None:
         """Leaves its result in `splits`."""
         sizes = self.batch, self.kv_heads, self.capacity
-        kernels.SPLIT_ATTENTION(
-            (q, keys, values, positions, self.splits, *sizes, self.scale), overlaps
-        )
+        self.launcher((q, keys, values, positions, self.splits, *sizes, self.scale), overlaps)
+
+    def joined(self, q: Tensor, overlaps: bool = False) -> Tensor:
+        """The result that `splits` holds, in q's shape."""
+        out = new_output(q.shape, q)
+        kernels.JOIN_SPLITS(self.splits, out, self.batch, overlaps)
+        return out
 
     def __call__(self, q: Tensor, keys: Tensor, values: Tensor, positions: Tensor) -> Tensor:
         """q [B, heads, 1, D] on the slots up to positions[b]."""
         self.attend(dense(q), keys, values, positions)
-        out = new_output(q.shape, q)
-        kernels.JOIN_SPLITS(self.splits, out, self.batch)
-        return out
+        return self.joined(q)

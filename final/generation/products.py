@@ -69,10 +69,13 @@ class Product:
         return schedule_for(shape, bits, self.norm_rows, len(y), y.dtype, card, tuning)
 
     def arguments(self, schedule: Schedule) -> tuple[Argument, ...]:
-        weights, _, (rows, columns) = stored_weights(self.linear)
+        weights, _, shape = stored_weights(self.linear)
         norm = (self.norm.weight, self.norm.bias, self.norm.eps) if self.norm else (None, None, 0.0)
+        prologue = self.x, *norm, self.norm_rows, self.splits
+        return int(self.role), weights, prologue, self.epilogue(), len(self.y), *shape, schedule
+
+    def epilogue(self) -> tuple[Argument, ...]:
+        rows, _ = stored_weights(self.linear)[2]
         distance = self.head_dim // 2 if self.role == Role.HEADS else (rows + 1) // 2
         output = self.linear.bias, self.y, self.y.stride(0), distance
-        prologue = self.x, *norm, self.norm_rows, self.splits
-        epilogue = ACTIVATIONS.index(self.activation), *output, self.heads
-        return int(self.role), weights, prologue, epilogue, len(self.y), rows, columns, schedule
+        return ACTIVATIONS.index(self.activation), *output, self.heads

@@ -20,11 +20,11 @@ class Tuning:
     resident_warps: int = 24
     resident_overlapped_warps: int = 32
     most_warps: int = MOST_WARPS  # of a block
-    ahead_bytes: int = 2 << 20  # of a later product's weights, which an overlapping one prefetches
-    ahead_products: int = 1  # how much later
+    ahead_bytes: int = 6 << 20  # of the MLP's weights, which L2 fetches while attention runs
     # Of a layer, by the sequences past the first 8. Beyond it, phase 5's GEMMs are the faster.
     most_reread_bytes: int = 128 << 20
     splits: int | None = None  # of attention; by default, enough to fill the card
+    grouped: bool | None = None  # whether it takes a KV head's queries together
 
 
 class Schedule(NamedTuple):

@@ -2,13 +2,16 @@ from functools import partial
 
 import pytest
 import torch
+from hypothesis import strategies as st
 
 import phase1_baseline
+from final.generation import kernels
 from final.generation.operators import MOST_SPLITS, SplitAttention
 from utils import emulator
 from utils.checking import check
-from utils.operators.tensors import FLOATS
+from utils.operators.tensors import FLOATS, HALVES
 from utils.testing.full_size import check_full_size
+from utils.testing.properties import for_all
 
 graded = pytest.mark.exercise("decode_attention")
 
@@ -19,8 +22,8 @@ def random_inputs(device, dtype, heads, kv_heads, capacity, head_dim, *lengths):
     return [*(x.to(device, dtype) for x in (q, keys, values)), torch.tensor(lengths).to(device) - 1]
 
 
-def ours(splits, q, keys, values, positions):
-    return SplitAttention(q.shape[1], keys, splits)(q, keys, values, positions)
+def ours(splits, q, keys, values, positions, grouped=False):
+    return SplitAttention(q.shape[1], keys, splits, grouped)(q, keys, values, positions)
 
 
 def reference(q, keys, values, positions):
@@ -28,8 +31,8 @@ def reference(q, keys, values, positions):
     return phase1_baseline.attention(q, keys, values.where(seen.mT, 0), seen, enable_gqa=True)
 
 
-def check_attention(splits, *inputs):
-    check(partial(ours, splits), reference, *inputs, reduction=inputs[1].shape[2])
+def check_attention(splits, *inputs, grouped=False):
+    check(partial(ours, splits, grouped=grouped), reference, *inputs, reduction=inputs[1].shape[2])
 
 
 @graded
@@ -73,3 +76,46 @@ def test_full_size(batch, length):
         torch.full([batch], length),
     )
     check_full_size(partial(ours, MOST_SPLITS), q, cache, cache, positions - 1)
+
+
+class TestGrouped:
+    @pytest.fixture(autouse=True)
+    def on_a_card_that_can(self, device):
+        if reason := kernels.GROUPED_ATTENTION.why_not_on(device):
+            pytest.skip(reason)
+
+    @pytest.mark.parametrize("dtype", HALVES)
+    def test_any_group_head_and_length_with_nan_in_the_unused_slots(self, device, dtype):
+        lengths = st.lists(st.integers(1, 420), min_size=1, max_size=3)
+        groups, splits = st.sampled_from([1, 3, 8, 9, 17]), st.sampled_from([None, 1, 3])
+
+        @for_all(30, groups, st.integers(1, 3), st.integers(1, 16), lengths, splits)
+        def holds(group, kv_heads, octets, lengths, splits):
+            sizes = group * kv_heads, kv_heads, max(lengths) + group % 2, 8 * octets
+            q, keys, values, positions = random_inputs(device, dtype, *sizes, *lengths)
+            for row, length in enumerate(lengths):
+                keys[row, :, length:] = values[row, :, length:] = torch.nan
+            check_attention(splits, q, keys, values, positions, grouped=True)
+
+    @pytest.mark.parametrize("offset", [-3000, 3000])
+    def test_each_head_has_its_own_largest_score(self, device, offset):
+        q, keys, values, positions = random_inputs(device, torch.float16, 4, 1, 700, 16, 700, 5)
+        q[..., 0], keys[..., 0] = torch.tensor([[4.0], [-4.0], [0.0], [1.0]]).to(q), offset
+        keys[:, :, 600, 0] += 500
+        check_attention(2, q, keys, values, positions, grouped=True)
+
+    @pytest.mark.emulator
+    def test_a_shared_key_is_read_once(self, device):
+        q, keys, values, positions = random_inputs(device, torch.float16, 8, 1, 1024, 64, 1024)
+        with emulator.counting() as launches:
+            ours(1, q, keys, values, positions, grouped=True)
+        assert 1 <= emulator.total(launches[:1])["global_load_bytes"] / (keys.nbytes + values.nbytes) < 1.1
+
+    @pytest.mark.emulator
+    def test_a_cache_of_over_four_billion_values(self):
+        cache = emulator.lazy_tensor([130, 8, 2**15 + 1, 128], torch.float16)
+        q, positions = (
+            emulator.lazy_tensor([130, 32, 1, 128], cache.dtype),
+            torch.full([130], 2**15),
+        )
+        check_full_size(partial(ours, MOST_SPLITS, grouped=True), q, cache, cache, positions)

@@ -86,8 +86,10 @@ def test_any_batch_and_length(device, lengths):
     check_step("fused", random_model(SMALL["llama"], device, torch.float16), *lengths)
 
 
-def test_a_batch_that_gains_nothing_by_fusing(device):
-    model = random_model(SMALL["llama"], device, torch.float16)
+@pytest.mark.parametrize("family", SMALL)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_a_batch_that_gains_nothing_by_fusing(device, family, dtype):
+    model = random_model(SMALL[family], device, dtype)
     check_step("fused", model, *(5, 2) * 9, most_reread_bytes=0)
 
 

@@ -81,14 +81,31 @@ def test_quantized(device):
     check_step("overlapped", random_model(SMALL["gpt2"], device, torch.float16).quantize("int4"), 3)
 
 
-def test_the_other_kernels_wait_before_they_read(device):
+@pytest.mark.parametrize("grouped", [False, True])
+def test_the_other_kernels_wait_before_they_read(device, grouped):
     model = random_model(SMALL["llama"], device, torch.float16)
-    decoder = Decoder(model, 1, 8, "fused")
-    forward, cache, sequences = decoder._forward, decoder.cache, decoder.sequences
+    decoder = Decoder(model, 1, 8, "fused", Tuning(grouped=grouped))
+    forward, sequences = decoder._forward, decoder.sequences
     logits = forward()
-    forward.activations.embed(overlaps=True)
-    forward.attention.attend(
-        forward.q, cache.keys[0], cache.values[0], sequences.positions, overlaps=True
-    )
+    forward.activations.overlaps = True
+    forward.activations.embed()
+    forward.activations.attend(0)
     sequences.append_with_kernel(logits, overlaps=True)
     assert sequences.tokens[0, 1] == logits[0, :101].argmax()
+
+
+@pytest.mark.parametrize("family", SMALL)
+@pytest.mark.parametrize("most_reread_bytes", [0, 2**30])
+def test_a_large_batch(device, family, most_reread_bytes):
+    model = random_model(SMALL[family], device, torch.bfloat16)
+    check_step(
+        "overlapped", model, 19, *(5, 2) * 4, most_reread_bytes=most_reread_bytes, grouped=True
+    )
+
+
+def test_a_large_batchs_kernels_wait_before_they_read(device):
+    model = random_model(SMALL["llama"], device, torch.float16)
+    forward = Decoder(model, 9, 8, "fused", Tuning(most_reread_bytes=0))._forward
+    plain = forward()
+    forward.activations.overlaps = True
+    assert torch.equal(forward(), plain)

@@ -2,27 +2,11 @@
 //
 // The groups of lanes of all splits take the keys in turn, so every split has an equal share at any
 // length. The length is read on the device: the grid never changes, and one graph serves them all.
-#include <algorithm>
-
-#include "online_softmax.cuh"
-#include "splits.cuh"
+#include "attention.cuh"
 
 using namespace ladder;
 
 constexpr int kThreads = kAttentionThreads;
-
-template <typename T>
-struct Attention {
-  const T* q;                // [batch, heads, D]; D is a multiple of 8
-  const T* keys;             // [batch, kv_heads, capacity, D]
-  const T* values;           // the same
-  const int64_t* positions;  // [batch]: the last slot that counts. Later ones may hold anything
-  Splits splits;
-  int batch, kv_heads, capacity;
-  float scale;
-
-  using Fields = Types<const T*, const T*, const T*, const int64_t*, Splits, int, int, int, float>;
-};
 
 // The grid is (splits, heads, batch).
 template <typename T, int kLanes>
@@ -35,7 +19,7 @@ __global__ void __launch_bounds__(kThreads, 3) split_attention_kernel(Attention<
   const int column = threadIdx.x % kLanes * kOctet;  // this lane is idle if that is D or more
   // This group's keys are first_key, first_key + stride, and so on.
   const int first_key = split * kGroups + threadIdx.x / kLanes, stride = splits.count * kGroups;
-  const int64_t start = (int64_t(sequence) * problem.kv_heads + kv_head) * problem.capacity * D;
+  const int64_t start = problem.cached(sequence, kv_head);
   const T *keys = problem.keys + start + column, *values = problem.values + start + column;
   const int64_t query = int64_t(sequence) * splits.heads + head;
 
@@ -73,19 +57,13 @@ __global__ void __launch_bounds__(kThreads, 3) split_attention_kernel(Attention<
   __shared__ typename Softmax::Shared shared;
   softmax.hand_in(shared);
   __syncthreads();  // every warp's share is in place
-  if (2 * threadIdx.x >= D) return;
-  const auto result = Softmax::joined(shared, 2 * threadIdx.x);
-  const int64_t at = query * splits.count + split;
-  reinterpret_cast<float2*>(splits.outputs + at * D)[threadIdx.x] = result.output;
-  if (threadIdx.x == 0) splits.log_sums[at] = result.log_sum;
+  if (2 * threadIdx.x < D) problem.template store<Softmax>(shared, query, split, 2 * threadIdx.x);
 }
 
 template <typename T>
 void split_attention(Attention<T> problem, StepLaunch launch) {
+  problem.require_sizes(kThreads);
   const int D = problem.splits.D;
-  require(D % kOctet == 0 && D <= kThreads, "a head must be a multiple of 8, up to 256");
-  const int64_t outputs = int64_t(problem.batch) * problem.splits.heads * problem.splits.count;
-  require(std::max<int64_t>(problem.capacity, outputs) * D < 1 << 30, "too many keys or queries");
   const auto kernel = lanes_for_head(D) == 8    ? split_attention_kernel<T, 8>
                       : lanes_for_head(D) == 16 ? split_attention_kernel<T, 16>
                                                 : split_attention_kernel<T, 32>;
@@ -95,6 +73,8 @@ void split_attention(Attention<T> problem, StepLaunch launch) {
 
 template <typename T>
 __global__ void join_splits_kernel(Splits splits, T* out) {
+  allow_next_kernel();
+  wait_for_previous_kernel();
   const int width = splits.heads * splits.D, column = (blockIdx.x * blockDim.x + threadIdx.x) * 4;
   if (column >= width) return;
   store_pack(out + int64_t(blockIdx.y) * width + column,
@@ -103,9 +83,9 @@ __global__ void join_splits_kernel(Splits splits, T* out) {
 
 // `out` is [batch, heads * D].
 template <typename T>
-void join_splits(Splits splits, T* out, int batch, cudaStream_t stream) {
+void join_splits(Splits splits, T* out, int batch, StepLaunch launch) {
   const dim3 grid(ceil_div(splits.heads * splits.D, 4 * kThreads), batch);
-  join_splits_kernel<<<grid, kThreads, 0, stream>>>(splits, out);
+  launch(join_splits_kernel<T>, grid, kThreads, 0, splits, out);
 }
 
 LADDER_BIND_FLOATS(split_attention)
