@@ -1,4 +1,4 @@
-"""What a fused step keeps between its kernels, and the two of those that are not products."""
+"""What a fused step keeps between its kernels, and those of them that are not products."""
 
 import torch
 
@@ -30,7 +30,7 @@ class Activations:
         self.pairs = 0 if config.is_gpt2 else config.head_dim // 2
         self.turns = new_output((batch, self.pairs, 2), like, torch.float32) if self.pairs else None
         self.attention = SplitAttention(config.heads, cache.keys[0], tuning.splits, tuning.grouped)
-        self.launchers = {kernels.EMBED, self.attention.launcher}
+        self.launchers = {kernels.EMBED, kernels.JOIN_SPLITS, self.attention.launcher}
 
     def embed(self) -> None:
         """Fills x and the turns."""
@@ -50,3 +50,7 @@ class Activations:
         """From q to the attention's splits."""
         keys, values = self.cache.keys[layer], self.cache.values[layer]
         self.attention.attend(self.q, keys, values, self.sequences.positions, self.overlaps)
+
+    def join(self) -> torch.Tensor:
+        """From the splits to attention's result, which takes q's place."""
+        return self.attention.join_into(self.q, self.overlaps)

@@ -22,7 +22,7 @@ class BatchedForward:
             normalised = block.attention_norm(ops, x)
             self._run(Product(Role.HEADS, block.qkv, normalised, held.q, heads=held.heads(layer)))
             held.attend(layer)
-            x = block.out(ops, held.attention.joined(held.q, held.overlaps), residual=x)
+            x = block.out(ops, held.join(), residual=x)
             normalised = block.mlp_norm(ops, x)
             if model.config.is_gpt2:
                 hidden = block.up(ops, normalised, activation=activation)

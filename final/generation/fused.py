@@ -9,7 +9,7 @@ from torch import Tensor
 from final.generation import kernels
 from final.generation.activations import Activations
 from final.generation.products import Product, Role, stored_weights
-from final.generation.schedule import Tuning
+from final.generation.schedule import MOST_SEQUENCES, Tuning
 from utils.build.launcher import Argument
 from utils.operators.tensors import new_output
 
@@ -21,8 +21,12 @@ class FusedForward:
         self.activations, vocabulary = activations, activations.model.config.vocabulary
         padded = vocabulary + -vocabulary % kernels.OCTET
         self.logits = new_output((len(activations.x), padded), activations.x)
+        sequences = min(len(activations.x), MOST_SEQUENCES)
+        self._joins_apart = (
+            sequences * activations.attention.sequence_bytes > tuning.most_joined_bytes
+        )
         products = list(self._products())
-        self._launches: list[Callable[[], None]] = [activations.embed]
+        self._launches: list[Callable[[], object]] = [activations.embed]
         self.launchers = set(activations.launchers)
         if overlapped:
             tuning = dataclasses.replace(tuning, resident_warps=tuning.resident_overlapped_warps)
@@ -36,6 +40,7 @@ class FusedForward:
             self.launchers.add(launcher)
             if product.role == Role.HEADS:
                 self._launches.append(partial(activations.attend, i // 4))
+                self._launches += [activations.join] if self._joins_apart else []
 
     def __call__(self) -> Tensor:
         for launch in self._launches:
@@ -49,7 +54,10 @@ class FusedForward:
         for layer, block in enumerate(model.layers):
             heads = held.heads(layer)
             yield Product(Role.HEADS, block.qkv, x, held.q, block.attention_norm, heads=heads)
-            yield Product(Role.ATTENDED, block.out, None, x, splits=held.attention.splits)
+            if self._joins_apart:
+                yield Product(Role.ADDED, block.out, held.q, x)
+            else:
+                yield Product(Role.ATTENDED, block.out, None, x, splits=held.attention.splits)
             yield Product(expanding, block.up, x, hidden, block.mlp_norm, model.config.activation)
             yield Product(Role.ADDED, block.down, hidden, x)
         yield Product(Role.PLAIN, model.head, x, self.logits, model.norm)
@@ -57,7 +65,8 @@ class FusedForward:
 
 def _ahead(products: list[Product], i: int, tuning: Tuning) -> tuple[Argument, ...]:
     """overlapped.cu's `Ahead`. Only while attention runs has the memory time to spare."""
-    if products[i].role != Role.ATTENDED:
-        return None, 0
-    weights = stored_weights(products[i + 1].linear)[0]
-    return weights, min(weights.nbytes, tuning.ahead_bytes)
+    if i > 0 and products[i - 1].role == Role.HEADS:
+        weights = stored_weights(products[i + 1].linear)[0]
+        if weights.nbytes > tuning.ahead_bytes:  # else their product loads them all before its wait
+            return weights, tuning.ahead_bytes
+    return None, 0

@@ -12,6 +12,7 @@ from utils.operators.tensors import HALVES, dense, new_output
 
 KEYS_PER_SPLIT, MOST_SPLITS = 128, 16
 GROUPED_HEADS, WIDEST_GROUPED = 8, 128  # of a block of grouped_attention.cu
+GROUPING_PAYS_FROM = 200  # scores for each multiprocessor
 
 
 def matvec(
@@ -36,12 +37,13 @@ class SplitAttention:
     def __init__(
         self, heads: int, keys: Tensor, count: int | None = None, grouped: bool | None = False
     ) -> None:
-        """`grouped=None` takes that kernel where a block for each head overfills the card."""
+        """`grouped=None` takes grouped_attention.cu wherever it can run and is the faster."""
         self.batch, self.kv_heads, self.capacity, head_dim = keys.shape
         card = card_of(keys.device)
         if grouped is None:
             can = card.capability >= AMPERE and keys.dtype in HALVES and head_dim <= WIDEST_GROUPED
-            grouped = can and self.batch * heads > card.multiprocessors
+            scores = self.batch * heads * self.capacity
+            grouped = can and scores > GROUPING_PAYS_FROM * card.multiprocessors
         self.launcher = kernels.GROUPED_ATTENTION if grouped else kernels.SPLIT_ATTENTION
         if count is None:  # enough to fill the card, if there are that many keys
             packs = self.kv_heads * math.ceil(heads / self.kv_heads / GROUPED_HEADS)
@@ -50,6 +52,7 @@ class SplitAttention:
         outputs = new_output((self.batch, heads, count, head_dim), keys, torch.float32)
         log_sums = new_output((self.batch, heads, count), keys, torch.float32)
         self.splits = outputs, log_sums, heads, count, head_dim
+        self.sequence_bytes = outputs[0].nbytes
         self.scale = head_dim**-0.5
 
     def attend(
@@ -59,13 +62,11 @@ class SplitAttention:
         sizes = self.batch, self.kv_heads, self.capacity
         self.launcher((q, keys, values, positions, self.splits, *sizes, self.scale), overlaps)
 
-    def joined(self, q: Tensor, overlaps: bool = False) -> Tensor:
-        """The result that `splits` holds, in q's shape."""
-        out = new_output(q.shape, q)
+    def join_into(self, out: Tensor, overlaps: bool = False) -> Tensor:
         kernels.JOIN_SPLITS(self.splits, out, self.batch, overlaps)
         return out
 
     def __call__(self, q: Tensor, keys: Tensor, values: Tensor, positions: Tensor) -> Tensor:
         """q [B, heads, 1, D] on the slots up to positions[b]."""
         self.attend(dense(q), keys, values, positions)
-        return self.joined(q)
+        return self.join_into(new_output(q.shape, q))

@@ -20,9 +20,11 @@ class Tuning:
     resident_warps: int = 24
     resident_overlapped_warps: int = 32
     most_warps: int = MOST_WARPS  # of a block
-    ahead_bytes: int = 6 << 20  # of the MLP's weights, which L2 fetches while attention runs
+    ahead_bytes: int = 8 << 20  # of the MLP's weights, which L2 fetches while attention runs
     # Of a layer, by the sequences past the first 8. Beyond it, phase 5's GEMMs are the faster.
-    most_reread_bytes: int = 128 << 20
+    most_reread_bytes: int = 40 << 20
+    # Of attention's splits, in each block of the next product. Beyond it, a kernel joins them once.
+    most_joined_bytes: int = 64 << 10
     splits: int | None = None  # of attention; by default, enough to fill the card
     grouped: bool | None = None  # whether it takes a KV head's queries together
 

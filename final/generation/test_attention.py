@@ -109,7 +109,11 @@ class TestGrouped:
         q, keys, values, positions = random_inputs(device, torch.float16, 8, 1, 1024, 64, 1024)
         with emulator.counting() as launches:
             ours(1, q, keys, values, positions, grouped=True)
-        assert 1 <= emulator.total(launches[:1])["global_load_bytes"] / (keys.nbytes + values.nbytes) < 1.1
+        assert (
+            1
+            <= emulator.total(launches[:1])["global_load_bytes"] / (keys.nbytes + values.nbytes)
+            < 1.1
+        )
 
     @pytest.mark.emulator
     def test_a_cache_of_over_four_billion_values(self):
