@@ -9,7 +9,7 @@ from torch import Tensor
 from final.generation import kernels
 from final.generation.activations import Activations
 from final.generation.products import Product, Role, stored_weights
-from final.generation.schedule import MOST_SEQUENCES, Tuning
+from final.generation.schedule import Tuning
 from utils.build.launcher import Argument
 from utils.operators.tensors import new_output
 
@@ -21,10 +21,8 @@ class FusedForward:
         self.activations, vocabulary = activations, activations.model.config.vocabulary
         padded = vocabulary + -vocabulary % kernels.OCTET
         self.logits = new_output((len(activations.x), padded), activations.x)
-        sequences = min(len(activations.x), MOST_SEQUENCES)
-        self._joins_apart = (
-            sequences * activations.attention.sequence_bytes > tuning.most_joined_bytes
-        )
+        q = activations.q
+        self._joins_apart = len(q) > 1 and q.numel() > tuning.most_joined_values
         products = list(self._products())
         self._launches: list[Callable[[], object]] = [activations.embed]
         self.launchers = set(activations.launchers)

@@ -43,7 +43,9 @@ class SplitAttention:
         if grouped is None:
             can = card.capability >= AMPERE and keys.dtype in HALVES and head_dim <= WIDEST_GROUPED
             scores = self.batch * heads * self.capacity
-            grouped = can and scores > GROUPING_PAYS_FROM * card.multiprocessors
+            grouped = (
+                can and heads > self.kv_heads and scores > GROUPING_PAYS_FROM * card.multiprocessors
+            )
         self.launcher = kernels.GROUPED_ATTENTION if grouped else kernels.SPLIT_ATTENTION
         if count is None:  # enough to fill the card, if there are that many keys
             packs = self.kv_heads * math.ceil(heads / self.kv_heads / GROUPED_HEADS)
@@ -52,7 +54,6 @@ class SplitAttention:
         outputs = new_output((self.batch, heads, count, head_dim), keys, torch.float32)
         log_sums = new_output((self.batch, heads, count), keys, torch.float32)
         self.splits = outputs, log_sums, heads, count, head_dim
-        self.sequence_bytes = outputs[0].nbytes
         self.scale = head_dim**-0.5
 
     def attend(

@@ -23,8 +23,8 @@ class Tuning:
     ahead_bytes: int = 8 << 20  # of the MLP's weights, which L2 fetches while attention runs
     # Of a layer, by the sequences past the first 8. Beyond it, phase 5's GEMMs are the faster.
     most_reread_bytes: int = 40 << 20
-    # Of attention's splits, in each block of the next product. Beyond it, a kernel joins them once.
-    most_joined_bytes: int = 64 << 10
+    # Of a batch's attention, which each block of the next product joins. More get their own kernel.
+    most_joined_values: int = 4000
     splits: int | None = None  # of attention; by default, enough to fill the card
     grouped: bool | None = None  # whether it takes a KV head's queries together
 

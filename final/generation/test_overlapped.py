@@ -95,7 +95,7 @@ def test_the_other_kernels_wait_before_they_read(device, grouped):
 
 
 @pytest.mark.parametrize("family", SMALL)
-@pytest.mark.parametrize("limit", ["most_reread_bytes", "most_joined_bytes"])
+@pytest.mark.parametrize("limit", ["most_reread_bytes", "most_joined_values"])
 def test_a_large_batch(device, family, limit):
     model = random_model(SMALL[family], device, torch.bfloat16)
     check_step("overlapped", model, 19, *(5, 2) * 4, grouped=True, ahead_bytes=4096, **{limit: 0})
