@@ -82,11 +82,13 @@ __attribute__((flatten)) void run_thread(const void* closure) {
   }
 }
 
-// clang++ has no way to do this.
+// clang++ has no way to do this, and g++ 12 clears the wrong bytes after an array of over 64.
 template <typename Body>
 void clear_padding(void* closure) {
 #if __has_builtin(__builtin_clear_padding)
-  if constexpr (std::is_trivially_copyable_v<Body>) __builtin_clear_padding((Body*)closure);
+  if constexpr (std::is_trivially_copyable_v<Body> && sizeof(Body) <= 64) {
+    __builtin_clear_padding((Body*)closure);
+  }
 #endif
 }
 
