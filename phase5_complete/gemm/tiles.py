@@ -62,7 +62,9 @@ def persistent_tile(m: int, n: int, k: int, multiprocessors: int) -> PersistentT
 
 def is_small(m: int, n: int, k: int, multiprocessors: int) -> bool:
     """Whether one wave of the smallest tile is over so soon that no other cut could gain."""
-    return k < SHORTEST_K_TO_SPLIT and _count(m, n, *ONE_WAVE_TILES[0][:2]) <= multiprocessors
+    rows, columns = ONE_WAVE_TILES[0][:2]
+    most = multiprocessors if m >= rows else multiprocessors // 2  # rows of zeros slow every tile
+    return k < SHORTEST_K_TO_SPLIT and _count(m, n, rows, columns) <= most
 
 
 def should_split(m: int, n: int, k: int, multiprocessors: int) -> bool:

@@ -47,31 +47,44 @@ struct Balanced {
   }
 
   __device__ void prefetch_maps() const {
-    prefetch_tensor_map(x.map), prefetch_tensor_map(weight.map), output.prefetch_maps();
+    x.prefetch_maps(), weight.prefetch_maps(), output.prefetch_maps();
   }
 
   // A cluster's ranks run down its first column of blocks, then down the next.
-  __device__ __forceinline__ void load(Stage& stage, MBarrier& full, Corner corner, int k) const {
+  template <typename Ring>
+  __device__ friend void produce(const Balanced& problem, Ring& ring,
+                                 typename Ring::Position& position, TilePiece piece) {
     constexpr int kFirstColumn = (1 << Shape::kDown) - 1;
     constexpr int kFirstRow = ((1 << Shape::kCluster) - 1) / kFirstColumn;
     const int down = blockIdx.x % Shape::kDown,
               across = blockIdx.x % Shape::kCluster / Shape::kDown;
-    x.load_part(stage.x, full, corner.row, k, across, kFirstRow << down);
-    weight.load_part(stage.weight, full, corner.column, k, down,
-                     kFirstColumn << across * Shape::kDown);
+    const auto x = problem.x.part(piece.corner.row, across, kFirstRow << down);
+    const auto weight =
+        problem.weight.part(piece.corner.column, down, kFirstColumn << across * Shape::kDown);
+    const auto load = [&](Stage& stage, MBarrier& full, int step) {
+      const int k = (piece.first_step + step) * kStepK;
+      x.load(stage.x, full, k), weight.load(stage.weight, full, k);
+    };
+    ring.produce(position, piece.steps, load, x.tile_bytes + weight.tile_bytes);
   }
 
   template <typename Ring>
-  __device__ __forceinline__ static void multiply(Sums& sums, Ring& ring,
-                                                  typename Ring::Position& position, Job job,
-                                                  Turn<Shape> turn = {}) {
+  __device__ __forceinline__ void multiply(Sums& sums, Ring& ring,
+                                           typename Ring::Position& position, Job job,
+                                           Turn<Shape> turn = {}) const {
+    // A slab past the end of x was not copied, and takes the first one's rows.
+    int slab_rows[Shape::kSlabs];
+#pragma unroll
+    for (int slab = 0; slab < Shape::kSlabs; ++slab) {
+      const bool exists = (job.row / kWgmmaRows + slab) * kWgmmaRows < x.rows;
+      slab_rows[slab] = exists ? job.group_row + slab * kWgmmaRows : 0;
+    }
     const auto multiply_stage = [&](Stage& stage, int step) {
 #pragma unroll
       for (int slab = 0; slab < Shape::kSlabs; ++slab) {
 #pragma unroll
         for (int i = 0; i < kStepK / kWgmmaK; ++i) {
-          wgmma<T, kMajor, kMajorOfX>(sums[slab],
-                                      X::describe(stage.x, job.group_row + slab * kWgmmaRows, i),
+          wgmma<T, kMajor, kMajorOfX>(sums[slab], X::describe(stage.x, slab_rows[slab], i),
                                       Weight::describe(stage.weight, 0, i), step > 0 || i > 0);
         }
       }

@@ -122,6 +122,28 @@ def test_blocks_take_several_tiles_of_every_shape(tile, device):
 
 
 @pytest.mark.sm90
+@pytest.mark.parametrize("tile", list(map(one_of_each_kind, schedule.TILES)))
+def test_parts_slabs_and_blocks_past_the_edge(tile, device):
+    rows, columns = tile.rows * tile.down, tile.columns * tile.across
+    for m, n in (1, 8), (rows + 5, columns + 8), (rows // 2, columns // 2), (rows // 2 + 1, 40):
+        check_schedule(Schedule(tile, 1), (m, n, 600), device)
+        if tile.teams == 1:
+            check_schedule(Schedule(tile, 2, 1, 2), (m, n, 200), device)
+
+
+@pytest.mark.sm90
+@pytest.mark.emulator
+def test_rows_past_the_edge_are_not_copied(device):
+    x, weight, _, _ = draw(3, 72, 640, FP16, device)
+    launcher, numbers, scratch = balanced_launch(
+        operators.BALANCED, Product(3, 72, 640), FP16, H100, schedule=Schedule(Tile(64, 64), 2)
+    )
+    with emulator.counting() as launches:
+        launcher.operator("linear", device)(x, weight, None, None, 0, numbers, scratch)
+    assert emulator.total(launches)["bulk_bytes_in_flight"] <= 8 * (3 + 64) * 128
+
+
+@pytest.mark.sm90
 @pytest.mark.exercise("gemm_split_bf16")
 @pytest.mark.parametrize(
     "shape", [(1, 8, 8), (300, 136, 200), (5, 24, 4100), (1031, 8, 8), (3, 1064, 8)], ids=str

@@ -8,7 +8,7 @@
 //
 //   Shape, Stage, Staging   a TileShape; one step's operands; one warp's room for its output
 //   prefetch_maps()
-//   load(stage, barrier, corner, k)             starts one step's copies
+//   load(stage, barrier, corner, k)             starts one step's copies; or see produce()
 //   compute(ring, position, staging, job, turn) one consumer warp's part of one tile
 //   compute_share(ring, position, job)          the same for a split tile, if it has any
 #pragma once
@@ -110,6 +110,15 @@ struct Turn {
   }
 };
 
+// A problem with no load() overloads this.
+template <typename Problem, typename Ring>
+__device__ __forceinline__ void produce(const Problem& problem, Ring& ring,
+                                        typename Ring::Position& position, TilePiece piece) {
+  ring.produce(position, piece.steps, [&](auto& stage, MBarrier& full, int step) {
+    problem.load(stage, full, piece.corner, (piece.first_step + step) * kStepK);
+  });
+}
+
 template <typename Problem, typename Shape = typename Problem::Shape>
 struct PersistentMemory {
   typename Problem::Staging staging[Shape::kConsumerWarps];
@@ -128,25 +137,19 @@ __global__ void __launch_bounds__(Shape::kThreads, 1)
   const int first = blockIdx.x / Shape::kCluster, stride = gridDim.x / Shape::kCluster;
   RingPosition<Shape::kStages> position;
 
-  if (warp == Shape::kConsumerWarps) {
-    ring.init(Shape::kTeamWarps);
-    if (elect_one()) problem.prefetch_maps();
-  }
+  // A small product's time is mostly its start, so the producer finds its first tile while another
+  // warp sets the barriers up. The empty asm keeps that work on this side of the block's barrier.
+  if (warp == Shape::kConsumerWarps && elect_one()) problem.prefetch_maps();
+  if (warp == 0) ring.init(Shape::kTeamWarps);
+  TilePiece piece{};
+  if (warp == Shape::kConsumerWarps) piece = order[first];
+  asm volatile(""
+               : "+r"(piece.corner.row), "+r"(piece.corner.column), "+r"(piece.steps),
+                 "+r"(piece.first_step));
   publish_barriers<Shape::kCluster>();
 
-  if (warp >= Shape::kConsumerWarps) {
-    if constexpr (Shape::kMovesRegisters) shrink_registers<kProducerRegisters>();
-    if (warp == Shape::kConsumerWarps && elect_one()) {
-      for (int tile = first; tile < order.count(); tile += stride) {
-        const TilePiece piece = order[tile];
-        if (tile == first) wait_for_previous_kernel();
-        ring.produce(position, piece.steps, [&](auto& stage, MBarrier& full, int step) {
-          problem.load(stage, full, piece.corner, (piece.first_step + step) * kStepK);
-        });
-      }
-      ring.drain(position);
-    }
-  } else {
+  // In this order, nvcc lays the producer's code out first, where the instruction cache has it.
+  if (warp < Shape::kConsumerWarps) {
     if constexpr (Shape::kMovesRegisters) grow_registers<kConsumerRegisters>();
     const int team = warp / Shape::kTeamWarps;
     const int group_row = warp % Shape::kTeamWarps / 4 * Shape::kSlabs * kWgmmaRows;
@@ -155,9 +158,9 @@ __global__ void __launch_bounds__(Shape::kThreads, 1)
     allow_next_kernel();
 
     const auto job_of = [&](int tile) {
-      const TilePiece piece = order[tile];
-      return Job{group_row, piece.corner.row + group_row + warp % 4 * kWarpRows,
-                 piece.corner.column, piece.steps, piece.share};
+      const auto [corner, first_step, steps, share] = order[tile];
+      return Job{group_row, corner.row + group_row + warp % 4 * kWarpRows, corner.column, steps,
+                 share};
     };
     if (team > 0) ring.skip(position, order.steps);
     int tile = first + team * stride;
@@ -172,6 +175,17 @@ __global__ void __launch_bounds__(Shape::kThreads, 1)
       }
     }
     tma_store_wait<0>();  // Shared memory must outlive the stores that read it.
+  } else {
+    if constexpr (Shape::kMovesRegisters) shrink_registers<kProducerRegisters>();
+    if (warp == Shape::kConsumerWarps && elect_one()) {
+      wait_for_previous_kernel();
+      for (int tile = first;;) {
+        produce(problem, ring, position, piece);
+        if ((tile += stride) >= order.count()) break;
+        piece = order[tile];
+      }
+      ring.drain(position);
+    }
   }
 }
 

@@ -25,16 +25,18 @@ struct Ring {
 
   // A whole warp calls this. `readers` is the number of this block's warps that read one stage.
   __device__ void init(int readers) {
-    const int lane = threadIdx.x % kWarpSize;
-    if (lane < kStages) handoffs[lane].init(readers * kCluster);
+    if (!elect_one()) return;  // A stage for each lane would be slower: they go one by one, fenced.
+#pragma unroll
+    for (Handoff& handoff : handoffs) handoff.init(readers * kCluster);
   }
 
   // Calls load(stage, barrier, step) for each step, as soon as a stage is free. The copies that it
-  // starts, with those from the cluster's other blocks, must fill the stage exactly.
+  // starts, with those from the cluster's other blocks, must bring exactly so many bytes.
   template <typename Load>
-  __device__ __forceinline__ void produce(Position& at, int steps, Load load) {
+  __device__ __forceinline__ void produce(Position& at, int steps, Load load,
+                                          int bytes = sizeof(Stage)) {
     for (int step = 0; step < steps; ++step, at.advance()) {
-      handoffs[at.stage].begin_fill(at.parity, sizeof(Stage));
+      handoffs[at.stage].begin_fill(at.parity, bytes);
       load(stages[at.stage], handoffs[at.stage].full, step);
     }
   }
