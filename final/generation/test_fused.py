@@ -103,7 +103,7 @@ def test_bfloat16_and_long_rows_in_blocks_that_take_several_tiles(device):
 def test_eight_sequences_read_the_weights_once_in_five_launches_a_layer(device):
     model = random_model(Config.llama(8, 64, 512, 512, 1, 8, 8), device, torch.float16)
     weights = sum(weight.nbytes for weight in model.parameters())
-    decoder = Decoder(model, 8, 2, "fused")
+    decoder = Decoder(model, 8, 2, "fused", Tuning(most_joined_values=8 * 512))
     with emulator.counting() as launches:
         decoder.logits()
     assert len(launches) == 1 + 5 + 1
