@@ -259,11 +259,11 @@ __global__ void __launch_bounds__(kThreads, 1)
   // BEGIN SOLUTION attention_wgmma_general: Your kernel of attention_wgmma, on the jobs
   //   work[job_index(round)]. Walk a job's blocks with Steps, mask them with Masks, and end with
   //   store_rows(). Q's box is (column, first head, first query, batch).
-  const int warp = warp_index();
-  if (warp == 0 && elect_one()) {
-    for (Handoff& handoff : shared.q_handoff) handoff.init(P::kWarps * kWarpSize);
-    for (Handoff& handoff : shared.k_handoff) handoff.init(P::kWarps * kWarpSize);
-    for (Handoff& handoff : shared.v_handoff) handoff.init(P::kWarps * kWarpSize);
+  const int warp = warp_index(), lane = threadIdx.x % kWarpSize;
+  if (warp == 0) {
+    if (lane < Shared::kQueryStages) shared.q_handoff[lane].init(P::kWarps * kWarpSize);
+    if (lane < P::kStages) shared.k_handoff[lane].init(P::kWarps * kWarpSize);
+    if (lane < P::kStages) shared.v_handoff[lane].init(P::kWarps * kWarpSize);
     fence_barrier_init();
   } else if (threadIdx.x == kWarpSize) {
     prefetch_tensor_map(maps.q), prefetch_tensor_map(maps.k), prefetch_tensor_map(maps.v);
