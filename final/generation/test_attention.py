@@ -43,6 +43,9 @@ def test_matches_pytorch(device, dtype):
     check_attention(5, *random_inputs(device, dtype, 2, 1, 100, 128, 97, 40))
     check_attention(None, *random_inputs(device, dtype, 1, 1, 200, 256, 150))
     check_attention(MOST_SPLITS, *random_inputs(device, dtype, 1, 1, 2100, 16, 2063))
+    if dtype == torch.float16 and not kernels.GROUPED_ATTENTION.why_not_on(device):
+        # It calls joined() on rows that the exercise's hand_in() did not write.
+        check_attention(2, *random_inputs(device, dtype, 4, 1, 300, 64, 290), grouped=True)
 
 
 @graded

@@ -18,7 +18,8 @@ template <typename T, int kLanes>
 struct OnlineSoftmax {
   static constexpr int kGroups = kAttentionThreads / kLanes, kInFlight = sizeof(T) == 2 ? 4 : 2;
 
-  // What the warps leave for one another in shared memory.
+  // What the warps leave for one another in shared memory: the three members below, each over all
+  // of a warp's keys. Keep to that, since grouped_attention.cu fills it too.
   struct alignas(16) Shared {
     float sums[kAttentionWarps][kLanes * kOctet];
     float largest[kAttentionWarps], total[kAttentionWarps];
