@@ -1,4 +1,4 @@
-"""What a fused step keeps between its kernels, and those of them that are not products."""
+"""What a fused step keeps between its kernels. It also launches those that are not products."""
 
 import torch
 

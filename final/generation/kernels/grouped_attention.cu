@@ -1,4 +1,4 @@
-// Attention split over the keys, for a large batch: on the tensor cores, a block to a KV head.
+// Attention split over the keys, for a large cache: on the tensor cores, a block to a KV head.
 //
 // split_attention.cu reads a key again for each head that shares it. Here up to 8 such heads are
 // the rows of one product, so the cache is read once. A warp takes 16 keys at a time, straight into

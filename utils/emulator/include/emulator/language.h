@@ -82,7 +82,7 @@ __attribute__((flatten)) void run_thread(const void* closure) {
   }
 }
 
-// clang++ has no way to do this, and g++ 12 clears the wrong bytes after an array of over 64.
+// clang++ cannot do this, and g++ 12 loses its place after an array of over 64 bytes.
 template <typename Body>
 void clear_padding(void* closure) {
 #if __has_builtin(__builtin_clear_padding)
