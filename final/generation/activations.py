@@ -30,7 +30,7 @@ class Activations:
         self.pairs = 0 if config.is_gpt2 else config.head_dim // 2
         self.turns = new_output((batch, self.pairs, 2), like, torch.float32) if self.pairs else None
         self.attention = SplitAttention(config.heads, cache.keys[0], tuning.splits, tuning.grouped)
-        self.launchers = {kernels.EMBED, kernels.JOIN_SPLITS, self.attention.launcher}
+        self.launchers = {kernels.EMBED, self.attention.launcher}
 
     def embed(self) -> None:
         """Fills x and the turns."""

@@ -12,7 +12,7 @@ class BatchedForward:
 
     def __init__(self, activations: Activations) -> None:
         self.activations, self.model = activations, activations.model
-        self.launchers = activations.launchers | {kernels.FINISH}
+        self.launchers = activations.launchers | {kernels.FINISH, kernels.JOIN_SPLITS}
 
     def __call__(self) -> Tensor:
         model, ops, held = self.model, self.model.ops, self.activations

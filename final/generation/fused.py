@@ -38,7 +38,9 @@ class FusedForward:
             self.launchers.add(launcher)
             if product.role == Role.HEADS:
                 self._launches.append(partial(activations.attend, i // 4))
-                self._launches += [activations.join] if self._joins_apart else []
+                if self._joins_apart:
+                    self._launches.append(activations.join)
+                    self.launchers.add(kernels.JOIN_SPLITS)
 
     def __call__(self) -> Tensor:
         for launch in self._launches:

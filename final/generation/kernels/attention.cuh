@@ -21,7 +21,8 @@ struct Attention {
   using Fields = Types<const T*, const T*, const T*, const int64_t*, Splits, int, int, int, float>;
 
   void require_sizes(int widest_head) const {
-    require(splits.D % kOctet == 0 && splits.D <= widest_head, "the kernel takes no such head");
+    require(splits.D % kOctet == 0 && splits.D <= widest_head,
+            "a head must be a multiple of 8, up to 256, or 128 if grouped");
     const int64_t outputs = int64_t(batch) * splits.heads * splits.count;
     require(std::max<int64_t>(capacity, outputs) * splits.D < 1 << 30, "too many keys or queries");
   }

@@ -11,6 +11,9 @@ namespace ladder {
 
 constexpr int kQuadColumns = 4 * kOctet;
 
+__device__ inline int quad() { return threadIdx.x % kWarpSize / 4; }
+__device__ inline int quarter() { return threadIdx.x % 4; }
+
 // Otherwise the CUDA cores multiply.
 template <typename T>
 constexpr bool kOnTensorCores =

@@ -4,13 +4,11 @@
 // the rows of one product, so the cache is read once. A warp takes 16 keys at a time, straight into
 // registers. A quad of lanes stands for a head in the scores, and for an octet of the output.
 #include "attention.cuh"
+#include "formats.cuh"
 
 using namespace ladder;
 
 constexpr int kHeads = 8, kKeys = 16, kChunk = 8 * kOctet;
-
-__device__ inline int quad() { return threadIdx.x % kWarpSize / 4; }
-__device__ inline int quarter() { return threadIdx.x % 4; }
 
 // A warp's online softmax, for heads of up to kChunks x 64 values.
 template <typename T, int kChunks>

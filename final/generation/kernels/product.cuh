@@ -110,8 +110,6 @@ class ProductThread {
   using Operands = typename Epilogue<T>::Operands;
 
   __device__ static int warp() { return threadIdx.x / kWarpSize; }
-  __device__ static int quad() { return threadIdx.x % kWarpSize / 4; }
-  __device__ static int quarter() { return threadIdx.x % 4; }
   __device__ int span() const { return product_.schedule.slices * Format::kColumns; }
 
   // `round` is the first of the columns that the block's warps take together.
