@@ -97,7 +97,7 @@ def test_make_brings_nvcc_without_a_gpu_or_goes_on_without_it(
     commands = []
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(torch.version, "cuda", "12.8")
+    monkeypatch.setattr("utils.build.toolkit._torch_release", lambda: (12, 8))
     monkeypatch.setattr(sys, "platform", system)
     monkeypatch.setattr("subprocess.call", lambda command: commands.append(command) or status)
     toolkit.main()

@@ -1,5 +1,6 @@
 import platform
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def install(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "prefix", str(homes["conda"]))
     monkeypatch.setattr(toolkit, "USUAL_NVCC", homes["usual"] / "bin/nvcc")
     monkeypatch.setattr(toolkit, "SIDE_FOLDER", tmp_path / "apart")
-    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(toolkit, "_torch_release", lambda: (13, 0))
     monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", "2.36"))
 
     def put(place, release):
@@ -64,23 +65,37 @@ def test_no_nvcc(install):
 @pytest.mark.parametrize(
     ("torch_cuda", "installed", "used"),
     [
-        ("13.0", {"path": "12.0", "pypi": "13.0"}, "pypi"),
-        ("13.0", {"path": "12.0", "usual": "13.0"}, "usual"),
-        ("13.0", {"path": "13.0", "pypi": "13.0", "apart": "13.2"}, "apart"),
-        ("13.0", {"path": "13.0", "usual": "13.0", "pypi": "13.0"}, "path"),
-        ("13.0", {"path": None, "pypi": "13.0"}, "pypi"),
-        ("12.8", {"path": "12.4", "conda": "12.8"}, "conda"),
-        ("12.8", {"path": "12.6", "usual": "13.0"}, "path"),
-        ("12.8", {"usual": "13.0"}, "usual"),
+        ((13, 0), {"path": "12.0", "pypi": "13.0"}, "pypi"),
+        ((13, 0), {"path": "12.0", "usual": "13.0"}, "usual"),
+        ((13, 0), {"path": "13.0", "pypi": "13.0", "apart": "13.2"}, "apart"),
+        ((13, 0), {"path": "13.0", "usual": "13.0", "pypi": "13.0"}, "path"),
+        ((13, 0), {"path": None, "pypi": "13.0"}, "pypi"),
+        ((12, 8), {"path": "12.4", "conda": "12.8"}, "conda"),
+        ((12, 8), {"path": "12.6", "usual": "13.0"}, "path"),
+        ((12, 8), {"usual": "13.0"}, "usual"),
         (None, {"path": "12.9", "usual": "12.10"}, "usual"),
     ],
 )
 def test_the_newest_nvcc_that_suits_pytorch_is_used(
     install, monkeypatch, torch_cuda, installed, used
 ):
-    monkeypatch.setattr(torch.version, "cuda", torch_cuda)
+    monkeypatch.setattr(toolkit, "_torch_release", lambda: torch_cuda)
     found = {place: install(place, release) for place, release in installed.items()}
     assert toolkit.find_nvcc() == found[used]
+
+
+def test_pytorchs_release_is_read_without_importing_it(tmp_path):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/__init__.py").write_text("raise SystemExit('imported')")
+    (tmp_path / "torch/version.py").write_text("cuda = '12.8'")
+    code = "import sys; from utils.build import toolkit; sys.path.insert(0, sys.argv[1]); "
+    command = [sys.executable, "-c", code + "print(toolkit._torch_release())", tmp_path]
+    assert subprocess.check_output(command, cwd=Path(__file__).parents[2]) == b"(12, 8)\n"
+
+
+def test_the_release_that_is_read_is_pytorchs_own():
+    release = toolkit._torch_release()
+    assert (release and "{}.{}".format(*release)) == torch.version.cuda
 
 
 def test_cuda_home_outranks_a_newer_nvcc_so_the_mend_unsets_it(install, monkeypatch):
@@ -159,7 +174,7 @@ def test_a_new_glibc_gets_a_toolkit_that_leaves_pytorchs_packages_alone(install,
 
 
 def test_nvcc_comes_from_pypi_only_where_pypi_has_it(install, monkeypatch):
-    monkeypatch.setattr(torch.version, "cuda", "12.8")
+    monkeypatch.setattr(toolkit, "_torch_release", lambda: (12, 8))
     assert toolkit.install_command() is None
     assert toolkit.mend() == "conda install -c conda-forge cuda-nvcc=12.8"
     assert "--upgrade torch && " in toolkit.mend((13, 0))

@@ -1,9 +1,11 @@
 """Finds the CUDA toolkit, and says which one to install when this one cannot serve."""
 
 import functools
+import importlib.util
 import os
 import platform
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -60,7 +62,7 @@ def find_nvcc() -> Path:
     for folder in (*map(Path, sys.path), SIDE_FOLDER):
         places += folder.glob("nvidia/cu*/bin/nvcc")
     if found := list(dict.fromkeys(_unlinked(nvcc) for nvcc in places if nvcc.is_file())):
-        return found[0] if len(found) == 1 else max(found, key=_preference)  # which imports torch
+        return found[0] if len(found) == 1 else max(found, key=_preference)
     raise ToolchainError(f"nvcc was not found. Install the CUDA toolkit, or run: {mend()}")
 
 
@@ -168,10 +170,14 @@ def _preference(nvcc: Path) -> tuple[bool, bool, Release]:
     return True, torch_release is None or release[0] <= torch_release[0], release
 
 
+@functools.cache
 def _torch_release() -> Release | None:
-    import torch  # here, so that commands that need no tensors start quickly
-
-    return _parsed(torch.version.cuda) if torch.version.cuda else None
+    """From `torch.version` alone: the rest of torch takes longer to import than nvcc to run."""
+    torch = importlib.util.find_spec("torch")
+    if not (torch and torch.origin):
+        return None
+    cuda = runpy.run_path(str(Path(torch.origin).with_name("version.py")))["cuda"]
+    return _parsed(cuda) if cuda else None
 
 
 def _named(nvcc: Path) -> str:
