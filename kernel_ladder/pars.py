@@ -22,6 +22,9 @@ from kernel_ladder.roots import course_root, use_course
 if TYPE_CHECKING:
     from kernel_ladder.starter.declarations import Exercise
 
+# The tests come first. Any nicer, and a busy machine would starve the model.
+NICENESS = 7
+
 
 class Verdicts:
     """Worked out beside the tests, so that they are ready soon after those have passed."""
@@ -35,7 +38,6 @@ class Verdicts:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
-            start_new_session=True,  # so that its compilers can be stopped with it
         )
 
     def of(self, passed: Collection[str]) -> Iterator[str]:
@@ -50,6 +52,7 @@ class Verdicts:
             yield f"{name}: no modelled time. For the reason, run: ladder explain {name}"
 
     def close(self) -> None:
+        self._process.kill()  # it may not have made its group yet
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.communicate()
@@ -109,6 +112,8 @@ def main() -> None:
     chosen = select(exercises, options.names) if options.names else exercises
     chosen = [exercise for exercise in chosen if exercise.par]
     if options.verdicts:
+        os.setpgrp()  # so that its compilers can be stopped with it
+        os.nice(NICENESS)
         gc.disable()
         return _print_verdicts(root, chosen)
     if is_starter(root):
