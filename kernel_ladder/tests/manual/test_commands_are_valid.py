@@ -1,7 +1,6 @@
 """Every command on a page is one that `ladder` or Python would take, on files that exist."""
 
 import importlib.util
-import re
 import shlex
 from pathlib import Path
 
@@ -10,24 +9,16 @@ import typer
 
 from kernel_ladder.cli import build_app
 from kernel_ladder.pipeline.scripts import find_scripts
-from kernel_ladder.roots import own_root
 from kernel_ladder.starter.exercises import exercises_of, select
+from kernel_ladder.tests.manual.pages import FOLDERS, PAGES, ROOT, lines_in
 
-ROOT = own_root()
 LADDER = typer.main.get_command(build_app())
 EXERCISES = exercises_of(ROOT)
-FOLDERS = [each for each in ROOT.iterdir() if (each / "__init__.py").is_file()]
-FOLDERS += [ROOT / "docs", ROOT / "examples"]
-PAGES = [ROOT / "README.md", *sorted({page for each in FOLDERS for page in each.rglob("*.md")})]
 NEW_EXERCISE = "prefix_sum"  # which the instructors' pages have their reader add
 
 
 def commands_in(text):
-    blocks = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
-    lines = [line for block in blocks for line in block.replace("\\\n", " ").splitlines()]
-    lines += re.findall(r"`((?:ladder|python -m|pytest) [^`]+)`", text)
-    parts = (part for line in lines for part in line.split("&&"))
-    return [shlex.split(re.sub(r"[\[\]]", "", part), comments=True) for part in parts]
+    return [shlex.split(part) for line in lines_in(text) for part in line.split("&&")]
 
 
 def require_ladder_takes(words):
