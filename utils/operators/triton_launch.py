@@ -1,19 +1,17 @@
 """Launches a Triton kernel: autotuned on a GPU, on Triton's interpreter for CPU tensors."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import torch
 import triton
 
+from utils.operators.plans import Plan, Plans
 from utils.operators.triton_interpreter import ONE_AT_A_TIME, interpreting
 
 # Below this many elements the launch takes longer than the kernel, and tuning would buy nothing.
 SMALLEST_TUNED = 1 << 20
-MOST_SIGNATURES = 1024
-
-Launch = Callable[[Any, tuple[Any, ...]], None]  # takes the grid and the positional arguments
 
 
 class TritonKernel:
@@ -23,7 +21,7 @@ class TritonKernel:
         self._kernel, self._default = kernel, configs[0]
         quick = partial(triton.testing.do_bench, warmup=1, rep=5)
         self._tuned = triton.autotune(list(configs), list(key), do_bench=quick)(kernel)
-        self._launches: dict[Hashable, Launch] = {}
+        self._launches = Plans()
 
     def __call__(self, grid: Any, out: torch.Tensor, *arguments: Any, **constants: Any) -> None:
         if not out.is_cuda:
@@ -40,11 +38,9 @@ class TritonKernel:
                 compiled = kernel[grid](*values, **constants, **options)
                 named = constants | (kernel.best_config.kwargs if tunes else options)
         if tunes == is_large and isinstance(self._kernel, triton.JITFunction):
-            if len(self._launches) >= MOST_SIGNATURES:
-                self._launches.clear()
-            self._launches[signature] = self._bound(compiled, len(values), named)
+            self._launches.make(signature, partial(self._bound, compiled, len(values), named))
 
-    def _bound(self, compiled: Any, given: int, named: dict[str, Any]) -> Launch:
+    def _bound(self, compiled: Any, given: int, named: dict[str, Any]) -> Plan[None]:
         """Skips Triton's search for the compiled kernel, which takes longer than its launch."""
         names = self._kernel.arg_names
         rest = [named.get(each.name, each.default) for each in self._kernel.params[given:]]
