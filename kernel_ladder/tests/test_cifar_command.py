@@ -11,13 +11,17 @@ from kernel_ladder.cli import build_app
 from utils.data.cifar import FILES
 
 
-@pytest.fixture
-def train(tmp_path):
-    """Runs the command on ten training images."""
+def write_ten_training_images(folder):
+    folder.mkdir(exist_ok=True)
     for name in FILES["train"] + FILES["test"]:
         images = Images.random(2)
         records = torch.cat([images.labels[:, None], images.pixels.flatten(1)], dim=1)
-        (tmp_path / name).write_bytes(records.numpy().tobytes())
+        (folder / name).write_bytes(records.numpy().tobytes())
+
+
+@pytest.fixture
+def train(tmp_path):
+    write_ten_training_images(tmp_path)
 
     def run(*options):
         arguments = ["train", "cifar", "--data", tmp_path, "--out", tmp_path / "out", *options]

@@ -3,7 +3,6 @@
 import contextlib
 import re
 import resource
-import struct
 
 import pytest
 import torch
@@ -14,6 +13,7 @@ from final.snn.samples import clear_cases, random_weights
 from final.snn.training import Trainer
 from final.snn.weights import save_weights
 from kernel_ladder.cli import build_app
+from utils.data import test_data
 
 
 def ladder(*arguments):
@@ -21,9 +21,7 @@ def ladder(*arguments):
 
 
 def write_split(folder, prefix, pixels, labels):
-    for name, tensor in (("images-idx3", pixels), ("labels-idx1", labels.to(torch.uint8))):
-        header = struct.pack(f">HBB{tensor.dim()}I", 0, 8, tensor.dim(), *tensor.shape)
-        (folder / f"{prefix}-{name}-ubyte").write_bytes(header + tensor.numpy().tobytes())
+    test_data.write_split(folder, prefix, images=pixels.numpy(), labels=labels.byte().numpy())
 
 
 @pytest.fixture

@@ -1,9 +1,8 @@
-import struct
-
 from typer.testing import CliRunner
 
 from final.cnn.test_cnn import bars
 from kernel_ladder.commands.train import train
+from utils.data.test_data import write_split
 
 
 def test_the_command_trains_from_a_folder(tmp_path):
@@ -13,7 +12,6 @@ def test_the_command_trains_from_a_folder(tmp_path):
 
     assert "train-images-idx3-ubyte is in neither" in run().output
     for split, count in (("train", 360), ("t10k", 10)):
-        for name, array in zip(("images-idx3", "labels-idx1"), bars(count), strict=True):
-            header = struct.pack(f">HBB{array.dim()}I", 0, 8, array.dim(), *array.shape)
-            (tmp_path / f"{split}-{name}-ubyte").write_bytes(header + array.numpy().tobytes())
+        images, labels = bars(count)
+        write_split(tmp_path, split, images=images.numpy(), labels=labels.numpy())
     assert "Test accuracy 100.00%" in run().output

@@ -4,21 +4,18 @@ import os
 import re
 import shlex
 import shutil
-import struct
 import subprocess
 import sys
 from pathlib import Path
 
-import torch
-
-from final.cifar import Images
 from final.cnn.test_cnn import bars
 from kernel_ladder.tests.classroom import platforms
 from kernel_ladder.tests.classroom.platforms import Person, as_csv, write
 from kernel_ladder.tests.manual.pages import FOLDERS, ROOT
 from kernel_ladder.tests.teaching.slurm import install_slurm
+from kernel_ladder.tests.test_cifar_command import write_ten_training_images
 from utils.build.cache import cache_dir
-from utils.data.cifar import FILES
+from utils.data.test_data import write_split
 
 ANSWERS = ("phase2_naive/vector_add.cu", "phase3_tiled/tiled_values.cu")
 PROGRAM = "utils/emulator/examples/transpose.cu"
@@ -183,7 +180,7 @@ def machine_code(reader):
     reader.has_typed(f"nvcc -arch=sm_90 -cubin -I utils/cuda {source} -o mixture.cubin")
 
 
-@supposed_by(r"book")
+@supposed_by(r"book\.txt")
 def a_book(reader):
     shutil.copy(ROOT / "docs/emulator.md", reader.course / "book.txt")
 
@@ -195,17 +192,11 @@ def trained_models(reader):
 
 @supposed_by(r"train cifar")
 def coloured_images(reader):
-    for name in FILES["train"] + FILES["test"]:
-        images = Images.random(2)
-        records = torch.cat([images.labels[:, None], images.pixels.flatten(1)], dim=1)
-        write(reader.course / "data", {name: records.numpy().tobytes()})
+    write_ten_training_images(reader.course / "data")
 
 
 @supposed_by(r"(cnn|snn) .*--data")
 def grey_images(reader):
     for split in ("train", "t10k"):
-        for name, array in zip(("images-idx3", "labels-idx1"), bars(256), strict=True):
-            header = struct.pack(f">HBB{array.dim()}I", 0, 8, array.dim(), *array.shape)
-            write(
-                reader.course / "data", {f"{split}-{name}-ubyte": header + array.numpy().tobytes()}
-            )
+        images, labels = bars(256)
+        write_split(reader.course / "data", split, images=images.numpy(), labels=labels.numpy())

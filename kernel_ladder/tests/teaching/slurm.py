@@ -1,6 +1,7 @@
 """Shell scripts that stand in for a Slurm cluster."""
 
 import sys
+from pathlib import Path
 
 SBATCH = """#!/bin/bash
 grep -q -- '--partition=gpu' "$1" || { echo 'invalid partition' >&2; exit 1; }
@@ -18,7 +19,7 @@ SRUN = f'#!/bin/bash\nwhile [ "$1" != "{sys.executable}" ]; do shift; done\nexec
 SACCT = '#!/bin/bash\necho "JobID|State|NodeList"; cat "$(dirname "$0")/ended" 2>/dev/null; true\n'
 
 
-def install_slurm(folder):
+def install_slurm(folder: Path) -> None:
     for name, script in {"sbatch": SBATCH, "srun": SRUN, "sacct": SACCT}.items():
         (folder / name).write_text(script)
         (folder / name).chmod(0o755)

@@ -1,4 +1,4 @@
-"""Both pools, with a stand-in for the sandbox, and shell scripts that stand in for Slurm."""
+"""Both pools, with stand-ins for the sandbox and for Slurm."""
 
 import os
 
