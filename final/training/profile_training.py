@@ -37,7 +37,8 @@ GPT2, BATCH = Config.gpt2(50257, 1024, 768, 12, 12), 16
 PADDED = dataclasses.replace(GPT2, vocabulary=50304)  # cuBLAS is far faster on a multiple of 64
 EMULATOR_MODEL = Config.gpt2(256, 32, 64, 1, 1)
 BYTES_FOR_A_SEQUENCE = 3 << 30  # with all three variants alive
-SMALL_RUN = {"width": 384, "layers": 6, "heads": 6, "context": 256, "batch_size": 16, "lr": 1e-3}
+# At a rate of 1e-3, PyTorch ends up to 1% from itself when its first weights move by a rounding.
+SMALL_RUN = {"width": 384, "layers": 6, "heads": 6, "context": 256, "batch_size": 16, "lr": 6e-4}
 LAST_STEPS = 50
 LOSS_TOLERANCE = 0.01
 LIBRARY_KERNEL = re.compile("cublas|nvjet|cutlass|xmma|cudnn|_s?[0-9]*gemm_|gemv", re.I)
