@@ -19,7 +19,7 @@ Tensor attention(Launcher launch, Tensor q, Tensor k, Tensor v, OptionalTensor k
 }
 
 // For the launchers that take `Problem` in general/work.cuh. `scratch` is the number of its sights,
-// bits and partials, and `tiling` its last three fields.
+// bits and partials, and `tiling` its last four fields.
 Tensor general_attention(Launcher launch, Tensor q, Tensor k, Tensor v, OptionalTensor mask,
                          OptionalTensor levels, double scale, bool heads_are_inner,
                          std::vector<int64_t> scratch, std::vector<int64_t> tiling) {

@@ -133,7 +133,7 @@ def rung_for(inputs: AttentionInputs, name: str | None = None) -> Rung[Kernel]:
     if name in ("wgmma", "mma") and _beyond_fast_path(inputs) and not _beyond_general(inputs):
         name += "_general"
     order = list(_BY_NAME)
-    if name is None and has_few_rows(inputs):  # a warpgroup's 64 rows would be mostly padding
+    if name is None and has_few_rows(inputs, card_of(inputs.q.device)):
         order = ["mma_general", *order]
     elif name is None and gains_from_generality(inputs):
         order = ["wgmma_general", "wgmma", "mma_general", *order]

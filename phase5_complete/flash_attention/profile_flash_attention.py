@@ -207,8 +207,9 @@ def _sweep(section: Section, device: torch.device) -> None:
 
 def _general_ideas(section: Section, device: torch.device) -> None:
     """Each idea of the general rungs, on a shape that it is for, against the same call without."""
-    wide, masked, alone, grouped = (sweep.Case(d, torch.bfloat16, device) for d in sweep.EXAMPLES)
-    for case in (wide, masked, alone, grouped):
+    cases = [sweep.Case(draw, torch.bfloat16, device) for draw in sweep.EXAMPLES]
+    wide, masked, alone, grouped, short = cases
+    for case in cases:
         section.records += case.measure("attention on other shapes")
     every_tile_mixed = copy.copy(masked)
     every_tile_mixed.mask = (
@@ -217,6 +218,7 @@ def _general_ideas(section: Section, device: torch.device) -> None:
     without = {
         "tiles are skipped, or not masked": (masked, every_tile_mixed.ours()),
         "keys are split": (alone, alone.with_schedule(splits=1)),
+        "a team merges its own shares": (short, short.with_schedule(team=1, splits=8)),
         "heads are packed": (grouped, grouped.with_schedule(packing=0)),
         "all, over the `wmma` rung": (wide, wide.ours("wmma")),
     }

@@ -29,9 +29,10 @@ class GeneralKernel(Kernel):
         return self.launcher.specialized(*self.schedule_for(inputs).tiling)
 
     def plan(self, inputs: AttentionInputs, inner: bool) -> Plan[torch.Tensor]:
-        native = self.launcher_for(inputs).operator("general_attention", inputs.q.device)
         schedule = self.schedule_for(inputs)
-        numbers = [inputs.diagonal, schedule.packing, schedule.splits]
+        launcher = self.launcher.specialized(*schedule.tiling)
+        native = launcher.operator("general_attention", inputs.q.device)
+        numbers = [inputs.diagonal, schedule.packing, schedule.splits, schedule.team]
         options = inputs.scale, inner, _scratch(inputs, schedule), numbers
         return lambda q, k, v, mask, *_, levels=None: native(q, k, v, mask, levels, *options)
 

@@ -2,7 +2,8 @@
 //
 // A block takes one job. A warp owns 16 rows, half of what it does there, which leaves the
 // registers for an output 256 wide. The next block of K, which may lie anywhere, and the next part
-// of the mask arrive during softmax and the product with V.
+// of the mask arrive during softmax and the product with V. A tile of 16 rows has a team of warps,
+// and each of them runs the loop as if it were a block of its own.
 #include <ladder/tiles.cuh>
 
 #include "results.cuh"
@@ -18,30 +19,37 @@ using P = Tiling<LADDER_VARIANT>;
 using T = P::T;
 
 constexpr int kThreads = P::kWarps * kWarpSize;
+constexpr bool kInTeam = P::kLargestTeam > 1;
 
+// Each warp of a team has its own.
 struct Shared {
   SwizzledTile<T, P::kRows, P::kHeadColumns> q;
   SwizzledTile<T, P::kKeys, P::kHeadColumns> k;
   SwizzledTile<T, P::kKeys, P::kValueColumns> v;
   Masks<P>::Buffer bias[P::kWarps];
 };
+static_assert(sizeof(TeamShares<P>) <= sizeof(Shared));
+
+// A barrier for the threads that use one Shared.
+__device__ __forceinline__ void sync_tile() { kInTeam ? __syncwarp() : __syncthreads(); }
 
 // BEGIN SOLUTION attention_mma_general: Your helpers go here: the copies, and the two products.
 
-// Starts filling a tile, with zeros past `width`. start_of(row) is null for a row of zeros.
+// Starts filling a tile, with zeros past `height` and `width`. A row lies at start_of(row).
 template <int kWidth, int kRows, int kColumns, typename StartOf>
-__device__ __forceinline__ void start_copy(SwizzledTile<T, kRows, kColumns>& tile, int width,
-                                           StartOf start_of) {
+__device__ __forceinline__ void start_copy(SwizzledTile<T, kRows, kColumns>& tile, int height,
+                                           int width, StartOf start_of) {
   constexpr int kLanes = 8, kRowsAtOnce = kThreads / kLanes;  // eight lanes copy 128 bytes
   static_assert(kRows % kRowsAtOnce == 0);
+  const int first_row = threadIdx.x / kLanes, first_column = threadIdx.x % kLanes * 8;
 #pragma unroll
   for (int down = 0; down < kRows; down += kRowsAtOnce) {
-    const int row = down + threadIdx.x / kLanes;
-    const T* from = start_of(row);
+    const T* from = start_of(first_row + down) + first_column;
+    T* to = tile.chunk(first_row + down % 8, first_column) + down / 8 * 8 * 64;
 #pragma unroll
-    for (int across = 0; across < kWidth; across += 8 * kLanes) {
-      const int column = across + threadIdx.x % kLanes * 8;
-      cp_async_16(tile.chunk(row, column), from + column, from && column < width);
+    for (int across = 0; across < kWidth; across += 64) {
+      cp_async_16(to + across * kRows, from + across,
+                  down < height - first_row && across < width - first_column);
     }
   }
   cp_async_commit();
@@ -51,19 +59,9 @@ template <int kWidth, typename Buffer>
 __device__ __forceinline__ void start_block(Buffer& tile, const View<const T>& view, const Job& job,
                                             int block) {
   const T* first = view.at(job.batch, job.kv_head, block * P::kKeys);
-  const int rows = int(view.size[2]) - block * P::kKeys;
-  start_copy<kWidth>(tile, view.size[3],
-                     [&](int row) { return row < rows ? first + row * view.stride[2] : nullptr; });
-}
-
-// V's copy starts only once K has arrived. With few rows no arithmetic hides that second wait.
-__device__ __forceinline__ void prefetch_values(const Work<P>& work, const Job& job, int block) {
-  if (work.queries() << work.packing > 16) return;
-  const int end = min(work.keys(), (block + 1) * P::kKeys);
-  for (int key = block * P::kKeys + threadIdx.x; key < end; key += kThreads) {
-    const T* row = work.v.at(job.batch, job.kv_head, key);
-    for (int column = 0; column < work.value_dim(); column += 64) prefetch_to_l2(row + column);
-  }
+  const int stride = view.stride[2];  // 32 bits make a row's address one instruction
+  start_copy<kWidth>(tile, view.size[2] - block * P::kKeys, view.size[3],
+                     [&](int row) { return first + int64_t(row) * stride; });
 }
 
 __device__ __forceinline__ void multiply_keys(float (&scores)[P::kKeys / 8][4], Shared& shared,
@@ -100,65 +98,67 @@ __device__ __forceinline__ void multiply_values(float (&output)[P::kValueDim / 8
 }
 // END SOLUTION
 
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads* P::kLargestTeam)
     mma_general_kernel(const __grid_constant__ Work<P> work) {
   extern __shared__ __align__(1024) unsigned char memory[];
-  Shared& shared = *reinterpret_cast<Shared*>(memory);
+  Shared& shared = reinterpret_cast<Shared*>(memory)[kInTeam ? threadIdx.y : 0];
   const Job job = work[blockIdx.x];
-  allow_next_kernel();
-  wait_for_previous_kernel();
-  // BEGIN SOLUTION attention_mma_general: Your kernel of attention_mma, with work.row() for the
-  //   tile's rows. Walk the job's blocks with Steps, mask them with Masks, and end with
-  //   store_rows(). Serve any lengths, and tensors of over 2^32 elements.
-  const int warp = __shfl_sync(kFullWarp, threadIdx.x / kWarpSize, 0);
-  // With few queries, most warps have no row, and only help to copy.
-  const bool has_rows = job.first_query + (16 * warp >> work.packing) < work.queries();
+  const int warp = kInTeam ? 0 : __shfl_sync(kFullWarp, threadIdx.x / kWarpSize, 0);
   FragmentSoftmax<> softmax;
   float output[P::kValueDim / 8][4] = {};
+  allow_next_kernel();
+  wait_for_previous_kernel();
+  // BEGIN SOLUTION attention_mma_general: Your loop of attention_mma, with work.row() for the
+  //   tile's rows and sync_tile() for its barriers. Walk the job's blocks with Steps, and mask them
+  //   with Masks. Serve any lengths, and tensors of over 2^32 elements.
   Masks<P> masks(work, shared.bias[warp], warp);
-
-  start_copy<P::kHeadDim>(shared.q, work.q.size[3], [&](int index) {
+  start_copy<P::kHeadDim>(shared.q, P::kRows, work.q.size[3], [&](int index) {
     const Row row = work.row(job, index);
     return work.q.at(job.batch, row.head, row.query);
   });
   Steps steps(work, job);
   Step step = steps.first();
   start_block<P::kHeadDim>(shared.k, work.k, job, step.block);
-  prefetch_values(work, job, step.block);
   masks.start(job);
-  if (has_rows) masks.fetch(job, step);
+  masks.fetch(job, step);
 
   for (Step next; step.block >= 0; step = next) {
+    // K must arrive, and every warp be done with the last V. One barrier serves for both, but a
+    // warp by itself takes two, which cost it nothing, and asks for V while K is on its way.
     next = steps.next();
-    cp_async_wait<0>();
-    __syncthreads();  // K has arrived, and every warp is done with the last V
+    if (!kInTeam) cp_async_wait<0>();
+    sync_tile();
     start_block<P::kValueDim>(shared.v, work.v, job, step.block);
+    if (kInTeam) cp_async_wait<1>(), sync_tile();
 
     float scores[P::kKeys / 8][4] = {};
-    if (has_rows) multiply_keys(scores, shared, warp);
+    multiply_keys(scores, shared, warp);
 
     cp_async_wait<0>();
-    __syncthreads();  // V has arrived, and every warp is done with K
-    if (has_rows) masks.apply(scores, job, step);
-    if (next.block >= 0) {
-      start_block<P::kHeadDim>(shared.k, work.k, job, next.block);
-      prefetch_values(work, job, next.block);
-    }
-    if (!has_rows) continue;
-
+    sync_tile();  // V has arrived, and every warp is done with K
+    masks.apply(scores, job, step);
+    if (next.block >= 0) start_block<P::kHeadDim>(shared.k, work.k, job, next.block);
     masks.fetch(job, next);
+
     softmax.exponentiate(scores, Masks<P>::exponent_scale(work));
     softmax.correct(output);
     multiply_values(output, scores, shared);
   }
-  store_rows(work, job, warp, softmax, output);
   // END SOLUTION
+  if constexpr (kInTeam) {
+    store_team_rows(work, job, reinterpret_cast<TeamShares<P>*>(memory), softmax, output);
+  } else {
+    store_rows(work, job, warp, softmax, output);
+  }
 }
 
 void attention_mma_general(Work<P>::Given problem, cudaStream_t stream) {
+  require(problem.team <= P::kLargestTeam, "too large a team");
   const Work<P> work(problem);
   survey(work, stream);
-  launch_overlapped(mma_general_kernel, work.count(), kThreads, sizeof(Shared), stream, work);
+  launch_overlapped<LADDER_SHARED_LIMIT>(mma_general_kernel, work.count(),
+                                         dim3(kThreads, work.team), work.team * sizeof(Shared),
+                                         stream, work);
   merge_splits(work, stream);
 }
 

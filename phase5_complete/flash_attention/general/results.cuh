@@ -15,6 +15,78 @@ __device__ __forceinline__ float level_of(float reference, float sum, float expo
   return sum == 0.0f ? INFINITY : reference + __log2f(sum) / exponent_scale;
 }
 
+// Writes the lane's part of a share, from its upper (0) or lower (1) row.
+template <int kChunks>
+__device__ __forceinline__ void store_share(float* share, int width, bool exists, int lower,
+                                            const FragmentSoftmax<>& softmax,
+                                            const float (&output)[kChunks][4]) {
+  const int quarter = threadIdx.x % 4, columns = exists ? width : 0;
+#pragma unroll
+  for (int j = 0; j < kChunks; ++j) {
+    const float2 pair{output[j][2 * lower], output[j][2 * lower + 1]};
+    if (8 * j < columns) reinterpret_cast<float2*>(share)[4 * j + quarter] = pair;
+  }
+  const float2 weight{softmax.reference[lower], warp_sum<4>(softmax.sum[lower])};
+  if (exists && quarter == 0) *reinterpret_cast<float2*>(share + width) = weight;
+}
+
+// Four columns of a share.
+struct Piece {
+  Pack<float> output = {};
+  float reference = -INFINITY, sum = 0.0f;
+};
+
+// Merges `count` shares, `stride` apart. kReaders lanes, spread evenly over the warp, read in turn.
+template <int kMost, int kReaders, typename P>
+__device__ __forceinline__ Piece merged(const Work<P>& work, const float* first, int stride,
+                                        int count, int column) {
+  constexpr int kNearest = kWarpSize / kReaders;
+  Piece pieces[kMost / kReaders], all;
+#pragma unroll
+  for (int i = 0; i < kMost / kReaders; ++i) {
+    if (const int index = kReaders * i + threadIdx.x % kWarpSize / kNearest; index < count) {
+      const float* share = first + index * stride;
+      const float2 weight = *reinterpret_cast<const float2*>(share + work.value_dim());
+      pieces[i] = {load_pack(share + column), weight.x, weight.y};
+    }
+  }
+#pragma unroll
+  for (const Piece& piece : pieces) all.reference = fmaxf(all.reference, piece.reference);
+  for (int distance = kNearest; distance < kWarpSize; distance *= 2)
+    all.reference = fmaxf(all.reference, __shfl_xor_sync(kFullWarp, all.reference, distance));
+
+  const float base = all.reference == -INFINITY ? 0.0f : all.reference;
+#pragma unroll
+  for (Piece& piece : pieces) {
+    const float factor = fast_exp2((piece.reference - base) * Masks<P>::exponent_scale(work));
+#pragma unroll
+    for (int c = 0; c < 4; ++c) all.output[c] += factor * piece.output[c];
+    all.sum += factor * piece.sum;
+  }
+  for (int distance = kNearest; distance < kWarpSize; distance *= 2) {
+#pragma unroll
+    for (int c = 0; c < 4; ++c)
+      all.output[c] += __shfl_xor_sync(kFullWarp, all.output[c], distance);
+    all.sum += __shfl_xor_sync(kFullWarp, all.sum, distance);
+  }
+  return all;
+}
+
+// Divides a piece that has seen all keys, and stores it in the result.
+template <typename P>
+__device__ __forceinline__ void store_piece(const Work<P>& work, int batch, int head, int query,
+                                            int column, Piece piece) {
+  if (work.levels && column == 0) {
+    work.levels[work.row_index(batch, head, query)] =
+        level_of(piece.reference, piece.sum, Masks<P>::exponent_scale(work));
+  }
+  const float inverse = piece.sum == 0.0f ? 0.0f : fast_reciprocal(piece.sum);
+  Pack<typename P::T, 4> result;
+#pragma unroll
+  for (int c = 0; c < 4; ++c) result[c] = from_float<typename P::T>(piece.output[c] * inverse);
+  store_pack(work.out.at(batch, head, query) + column, result);
+}
+
 // Stores a warp's 16 rows. Packed rows lie far apart, so they leave straight from the registers.
 template <typename P, int kChunks>
 __device__ __forceinline__ void store_rows(const Work<P>& work, Job job, int warp,
@@ -26,35 +98,67 @@ __device__ __forceinline__ void store_rows(const Work<P>& work, Job job, int war
 #pragma unroll
   for (int lower = 0; lower < 2; ++lower) {
     const Row row = work.row(job, 16 * warp + lane / 4 + 8 * lower);
-    const int columns = row.exists ? width : 0;
-    const auto pair = [&](int j) { return float2{output[j][2 * lower], output[j][2 * lower + 1]}; };
     if (work.splits > 1) {
       float* share = work.partial(job.batch, row.head, row.query, job.split);
+      store_share(share, width, row.exists, lower, softmax, output);
+      continue;
+    }
+    if (work.levels) {
+      const float level = level_of(softmax.reference[lower], warp_sum<4>(softmax.sum[lower]),
+                                   Masks<P>::exponent_scale(work));
+      if (row.exists && lane % 4 == 0)
+        work.levels[work.row_index(job.batch, row.head, row.query)] = level;
+    }
+    // Neighbouring lanes trade half of what they hold, so that four of them fill a sector.
+    const bool odd = lane % 2;
+    const int first = odd ? 8 + 2 * (lane % 4 - 1) : 2 * (lane % 4);
+    const int columns = row.exists ? width : 0;
+    T* to = work.out.at(job.batch, row.head, row.query) + first;
 #pragma unroll
-      for (int j = 0; j < kChunks; ++j) {
-        if (8 * j < columns) reinterpret_cast<float2*>(share)[4 * j + lane % 4] = pair(j);
-      }
-      const float2 weight{softmax.reference[lower], warp_sum<4>(softmax.sum[lower])};
-      if (row.exists && lane % 4 == 0) *reinterpret_cast<float2*>(share + width) = weight;
+    for (int j = 0; j < kChunks; j += 2) {
+      const uint32_t left = pack_pair<T>(output[j][2 * lower], output[j][2 * lower + 1]);
+      const uint32_t right = pack_pair<T>(output[j + 1][2 * lower], output[j + 1][2 * lower + 1]);
+      const uint32_t traded = __shfl_xor_sync(kFullWarp, odd ? left : right, 1);
+      const uint2 four{odd ? traded : left, odd ? right : traded};
+      if (8 * j + first < columns) *reinterpret_cast<uint2*>(to + 8 * j) = four;
+    }
+  }
+}
+
+// One warp's shares, in shared memory.
+template <typename P>
+using TeamShares = float[16][P::kValueDim + 8];
+
+// Stores a team's 16 rows. Its warps meet in `shares`, which may lie where their tiles did.
+template <typename P, int kChunks>
+__device__ __forceinline__ void store_team_rows(const Work<P>& work, Job job, TeamShares<P>* shares,
+                                                const FragmentSoftmax<>& softmax,
+                                                const float (&output)[kChunks][4]) {
+  constexpr int kPieces = P::kValueDim / 4, kStride = sizeof(*shares) / sizeof(float);
+  const int width = work.value_dim();
+  const int rows = min(work.queries() - job.first_query, work.tile_queries) << work.packing;
+  __syncthreads();
+#pragma unroll
+  for (int lower = 0; lower < 2; ++lower) {
+    const int index = threadIdx.x / 4 + 8 * lower;
+    store_share(shares[threadIdx.y][index], width, index < rows, lower, softmax, output);
+  }
+  __syncthreads();
+
+#pragma unroll 1
+  for (int i = threadIdx.y * kWarpSize + threadIdx.x; i < rows * kPieces;
+       i += work.team * kWarpSize) {
+    const int index = i / kPieces, column = i % kPieces * 4;
+    const Row row = work.row(job, index);
+    if (!row.exists || column >= width) continue;
+    const Piece piece =
+        merged<P::kLargestTeam, 1>(work, shares[0][index], kStride, work.team, column);
+    if (work.splits == 1) {
+      store_piece(work, job.batch, row.head, row.query, column, piece);
     } else {
-      if (work.levels) {
-        const float level = level_of(softmax.reference[lower], warp_sum<4>(softmax.sum[lower]),
-                                     Masks<P>::exponent_scale(work));
-        if (row.exists && lane % 4 == 0)
-          work.levels[work.row_index(job.batch, row.head, row.query)] = level;
-      }
-      // Neighbouring lanes trade half of what they hold, so that four of them fill a sector.
-      const bool odd = lane % 2;
-      const int first = odd ? 8 + 2 * (lane % 4 - 1) : 2 * (lane % 4);
-      T* to = work.out.at(job.batch, row.head, row.query) + first;
-#pragma unroll
-      for (int j = 0; j < kChunks; j += 2) {
-        const uint32_t left = pack_pair<T>(pair(j).x, pair(j).y);
-        const uint32_t right = pack_pair<T>(pair(j + 1).x, pair(j + 1).y);
-        const uint32_t traded = __shfl_xor_sync(kFullWarp, odd ? left : right, 1);
-        const uint2 four{odd ? traded : left, odd ? right : traded};
-        if (8 * j + first < columns) *reinterpret_cast<uint2*>(to + 8 * j) = four;
-      }
+      float* share = work.partial(job.batch, row.head, row.query, job.split);
+      store_pack(share + column, piece.output);
+      if (column == 0) *reinterpret_cast<float2*>(share + width) = {piece.reference, piece.sum};
     }
   }
 }
@@ -65,56 +169,19 @@ constexpr int kMostSplits = 32, kMergeWarps = 4;
 template <typename P>
 __global__ void __launch_bounds__(kMergeWarps* kWarpSize)
     merge_kernel(const __grid_constant__ Work<P> work, unsigned spans, unsigned warps) {
-  constexpr int kEach = kMostSplits / 4;
   const unsigned warp = blockIdx.x * kMergeWarps + threadIdx.x / kWarpSize;
   const int lane = threadIdx.x % kWarpSize, column = warp % spans * 32 + lane % 8 * 4;
   const unsigned row = warp / spans, matrix = row / work.queries();
   const int batch = matrix / work.heads(), head = matrix % work.heads();
-  const int query = row % work.queries();
-  const bool inside = column < work.value_dim();
+  const int query = row % work.queries(), width = work.value_dim();
+  const int count = column < width ? work.splits : 0;
   allow_next_kernel();
   wait_for_previous_kernel();
   if (warp >= warps) return;
 
-  Pack<float> shares[kEach] = {};
-  float2 weights[kEach];  // reference, sum
-  float top = -INFINITY;
-#pragma unroll
-  for (int i = 0; i < kEach; ++i) {
-    weights[i] = {-INFINITY, 0.0f};
-    if (const int split = 4 * i + lane / 8; split < work.splits && inside) {
-      const float* share = work.partial(batch, head, query, split);
-      shares[i] = load_pack(share + column);
-      weights[i] = *reinterpret_cast<const float2*>(share + work.value_dim());
-    }
-  }
-#pragma unroll
-  for (const float2& weight : weights) top = fmaxf(top, weight.x);
-  for (int distance = 8; distance < kWarpSize; distance *= 2)
-    top = fmaxf(top, __shfl_xor_sync(kFullWarp, top, distance));
-  if (top == -INFINITY) top = 0.0f;
-
-  float totals[5] = {};  // four columns, and the sum
-#pragma unroll
-  for (int i = 0; i < kEach; ++i) {
-    const float factor = fast_exp2((weights[i].x - top) * Masks<P>::exponent_scale(work));
-#pragma unroll
-    for (int c = 0; c < 5; ++c) totals[c] += factor * (c < 4 ? shares[i][c] : weights[i].y);
-  }
-#pragma unroll
-  for (float& total : totals) {
-    for (int distance = 8; distance < kWarpSize; distance *= 2)
-      total += __shfl_xor_sync(kFullWarp, total, distance);
-  }
-
-  if (lane >= 8 || !inside) return;
-  if (work.levels && column == 0)
-    work.levels[row] = level_of(top, totals[4], Masks<P>::exponent_scale(work));
-  const float inverse = totals[4] == 0.0f ? 0.0f : fast_reciprocal(totals[4]);
-  Pack<typename P::T, 4> result;
-#pragma unroll
-  for (int c = 0; c < 4; ++c) result[c] = from_float<typename P::T>(totals[c] * inverse);
-  store_pack(work.out.at(batch, head, query) + column, result);
+  const Piece piece =
+      merged<kMostSplits, 4>(work, work.partial(batch, head, query, 0), width + 4, count, column);
+  if (lane < 8 && count) store_piece(work, batch, head, query, column, piece);
 }
 
 template <typename P>

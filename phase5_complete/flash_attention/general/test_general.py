@@ -52,12 +52,13 @@ def inputs_for(device, batch, heads, kv_heads, queries, keys, head_dim=64, dtype
 
 
 def check_every_height(rung, q, k, v, mask=None, is_causal=False, **changes):
-    """With each tiling that the card has, and `changes` to its schedule."""
+    """With each tiling that the card has, its largest team, and `changes` to its schedule."""
     kernel = KERNELS[rung]
     inputs = AttentionInputs.of(q, k, v, mask, is_causal, None)
     capability = kernel.launcher.capability
-    for schedule in tiling.schedules(inputs, card_of(q.device, capability), capability):
-        if schedule.splits > 1:
+    schedules = tiling.schedules(inputs, card_of(q.device, capability), capability)
+    for schedule in {each.tiling: each for each in schedules if each.splits == 1}.values():
+        if "team" in changes and schedule.team == 1:
             continue
         forced = dataclasses.replace(kernel, schedule=schedule._replace(**changes))
 
@@ -90,9 +91,34 @@ def test_packed_heads_and_split_keys(attend, rung, packing, splits, device):
 
 @each_rung(graded=True)
 @pytest.mark.parametrize(("head_dim", "value_dim"), [(256, 256), (136, 72)])
-def test_wide_heads(attend, head_dim, value_dim, device):
+def test_wide_heads(attend, rung, head_dim, value_dim, device):
     q, k, v = inputs_for(device, 1, 2, 1, 70, 190, head_dim)
-    check(attend, reference, q, k, v[..., :value_dim], is_causal=True, enable_gqa=True)
+    check_every_height(rung, q, k, v[..., :value_dim], is_causal=True)
+
+
+@pytest.mark.parametrize("rung", ["mma_general"])
+@pytest.mark.parametrize("mask", ["none", "window", "bias"])
+@pytest.mark.parametrize(("team", "splits", "keys"), [(1, 3, 200), (3, 2, 333), (5, 1, 33)])
+def test_teams_of_any_size(attend, rung, mask, team, splits, keys, device):
+    """The last has warps whose first block lies past the keys, and past the mask's end."""
+    case = Case(Draw(2, 6, 2, 3, keys, 40, mask), FP16, device)
+    check_every_height(rung, case.q, case.k, case.v, case.mask, team=team, splits=splits)
+
+
+@pytest.mark.parametrize("rung", ["mma_general"])
+@pytest.mark.parametrize("splits", [1, 2])
+def test_a_share_that_sees_nothing_does_not_outweigh_low_scores(attend, rung, splits, device):
+    q, k, v = inputs_for(device, 1, 1, 1, 2, 300)
+    bias = torch.full((2, 300), -math.inf, dtype=FP16, device=device)
+    bias[0, 40:50] = -1000.0
+    check_every_height(rung, q, k, v, bias, splits=splits)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("rung", ["mma_general"])
+def test_teams_of_two_sizes_in_one_graph(attend, device):
+    long, short = (inputs_for(device, 1, 2, 2, 1, keys, 128) for keys in (250, 20))
+    contracts.check_graph_replay(lambda *x: attend(*x[:3]) + attend(*x[3:]), *long, *short)
 
 
 @each_rung(graded=True)
@@ -122,7 +148,7 @@ def test_hidden_blocks_are_skipped(attend, rung, device):
 @each_rung(graded=True)
 @pytest.mark.parametrize(
     ("batch", "heads", "queries", "keys"),
-    [(1, 65_537, 1601, 67), (1, 65_537, 67, 1601), (701, 1, 70_001, 70_001)],
+    [(1, 65_537, 1601, 67), (1, 65_537, 67, 1601), (1, 65_537, 3, 1601), (701, 1, 70_001, 70_001)],
 )
 def test_full_size(attend, rung, batch, heads, queries, keys):
     q, k, v = lazy_projections(FP16, batch, heads, queries, keys, keys)
@@ -212,7 +238,7 @@ def test_every_draw_has_a_schedule_that_fits_the_card(card):
     capability = HOPPER if card.runs(HOPPER) else AMPERE
     for draw in draws(seed=0, count=100):
         schedule = tiling.schedule_for(shapes_only(draw), card, capability)
-        assert schedule.tiling.shared_bytes() <= card.shared_memory
+        assert schedule.team * schedule.tiling.shared_bytes() <= card.shared_memory
         assert schedule.tiling.head_dim >= draw.head_dim
         assert schedule.splits <= math.ceil(draw.keys / schedule.tiling.keys)
 
@@ -224,3 +250,18 @@ def test_few_queries_are_packed_and_their_keys_split():
     alone, crowded = schedule(1, 32, 8, 8, 8192), schedule(16, 32, 8, 4096, 4096)
     assert (alone.packing, crowded.splits) == (2, 1)
     assert 64 <= 8 * alone.splits <= 132
+
+
+def test_a_short_call_is_split_among_warps_and_needs_no_second_kernel():
+    inputs = shapes_only(Draw(4, 32, 8, 1, 250, 128, "none"))
+    schedule = tiling.schedule_for(inputs, CARDS["h100"], AMPERE)
+    assert (schedule.team, schedule.splits) == (8, 1)
+
+
+@pytest.mark.parametrize(
+    ("batch", "queries", "keys", "is_few"),
+    [(64, 4, 8000, True), (4, 8, 500, True), (4, 8, 8000, False), (64, 8, 200, False)],
+)
+def test_a_group_takes_several_short_tiles_only_in_a_short_call(batch, queries, keys, is_few):
+    inputs = shapes_only(Draw(batch, 32, 8, queries, keys, 128, "none"))
+    assert tiling.has_few_rows(inputs, CARDS["h100"]) == is_few

@@ -1,4 +1,4 @@
-"""Chooses how a general rung cuts up a call: the tile, the heads packed into it, and the splits.
+"""Chooses how a general rung cuts up a call: its tile, packing, splits and team.
 
 It takes the schedule whose modelled time is least. The model has one idea: jobs run in rounds of as
 many as the card holds, unless memory takes longer to deliver the keys and values.
@@ -6,6 +6,7 @@ many as the card holds, unless memory takes longer to deliver the keys and value
 
 import functools
 from collections.abc import Iterator
+from itertools import product
 from math import ceil
 from typing import NamedTuple
 
@@ -21,12 +22,14 @@ MEMORY_BYTES = 2.3e6  # that the whole card reads in one
 MERGE_TIME = 3.0
 MULTIPROCESSOR_BYTES, MULTIPROCESSOR_FLOPS, SOFTMAX_SCORES = 8.6e4, 7.1e6, 1.3e4  # with wgmma
 JOB_TIME = 1.8  # to fetch a job's queries and store its rows
-WARP_BYTES, WARP_FLOPS, STEP_LATENCY = 6.3e4, 1.4e6, 1.2  # with mma
+WARP_BYTES, WARP_FLOPS, COPY_LATENCY = 6.3e4, 1.4e6, 0.65  # with mma
 SURVEY_PAYS_FROM = 50.0  # a shorter call applies a bias without looking for tiles to skip
+REREADING_PAYS_UP_TO = 40.0  # the time that memory would take to give each tile its own keys
 
 SPLITS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)  # up to kMostSplits in results.cuh
 WARP_ROWS, WARPGROUP_ROWS = 16, 64
-RESIDENT_WARPS = 8  # that a multiprocessor has the registers for
+TEAM_KEYS, LARGEST_TEAM = 32, 8  # kLargestTeam in work.cuh
+RESIDENT_WARPS = {WARP_ROWS: 16, WARPGROUP_ROWS: 8}  # that the registers hold, by the tile's height
 MOST_KEYS = 128  # a lane's bits of a bool mask fill one word
 MOST_STAGES = 6
 MOST_SPLIT_JOBS = 2500  # past a few rounds, the last one hardly counts
@@ -58,21 +61,29 @@ class Schedule(NamedTuple):
     tiling: Tiling
     packing: int  # a tile holds 2^packing heads
     splits: int
+    team: int = 1  # warps that split a job's keys once more
     surveys: bool = True
 
 
 def schedule_for(inputs: AttentionInputs, card: Card, capability: int) -> Schedule:
+    one_warp = capability != HOPPER and has_few_rows(inputs, card)
     time, best = min(
         (modelled_time(inputs, schedule, card, capability), schedule)
         for schedule in schedules(inputs, card, capability)
+        if (schedule.tiling.rows == WARP_ROWS) == one_warp
     )
     return best._replace(surveys=best.tiling.mask == "bool" or time >= SURVEY_PAYS_FROM)
 
 
-def has_few_rows(inputs: AttentionInputs) -> bool:
-    """Whether one warp holds all the queries of a group of heads."""
-    _, heads, queries, _ = inputs.scores_shape
-    return heads * queries <= WARP_ROWS * inputs.k.shape[1]
+def has_few_rows(inputs: AttentionInputs, card: Card) -> bool:
+    """Whether tiles of one warp's height serve best. Each reads all of its KV head's keys, so a
+    group has several only in a short call, whose taller tiles would leave the card half idle."""
+    (batches, heads, queries, keys), kv_heads = inputs.scores_shape, inputs.k.shape[1]
+    tiles_each = ceil(heads // kv_heads * queries / WARP_ROWS)
+    tiles = batches * kv_heads * tiles_each
+    is_short = tiles * keys * _key_bytes(inputs) / MEMORY_BYTES <= REREADING_PAYS_UP_TO
+    fills_two_rounds = tiles > 2 * card.multiprocessors
+    return tiles_each == 1 or (queries <= MOST_KEYS < keys and is_short and not fills_two_rounds)
 
 
 def gains_from_generality(inputs: AttentionInputs) -> bool:
@@ -91,25 +102,20 @@ def schedules(inputs: AttentionInputs, card: Card, capability: int) -> Iterator[
     mask = torch.bool if inputs.mask is None else inputs.mask.dtype
     sizes = (max(64, _round_up(x.shape[3], 32)) for x in (inputs.q, inputs.v))
     types = c_type(inputs.q.dtype), c_type(mask)
-    for tiling in tilings(*types, *sizes, has_few_rows(inputs), capability, card.shared_memory):
+    for tiling in tilings(*types, *sizes, capability, card.shared_memory):
         packing = _packing(group, queries, tiling.rows)
         tiles = batches * inputs.k.shape[1] * _tiles(group, queries, tiling.rows, packing)
-        for splits in SPLITS:
-            is_too_many = splits > ceil(keys / tiling.keys) or tiles * splits > MOST_SPLIT_JOBS
-            if splits > 1 and is_too_many:
-                break
-            yield Schedule(tiling, packing, splits)
+        for team, splits in product(_teams(tiling, card), SPLITS):
+            is_too_many = (
+                splits > ceil(keys / tiling.keys / team) or tiles * splits > MOST_SPLIT_JOBS
+            )
+            if splits == 1 or not is_too_many:
+                yield Schedule(tiling, packing, splits, team)
 
 
 @functools.cache
 def tilings(
-    element: str,
-    mask: str,
-    head_dim: int,
-    value_dim: int,
-    few_rows: bool,
-    capability: int,
-    shared_bytes: int,
+    element: str, mask: str, head_dim: int, value_dim: int, capability: int, shared_bytes: int
 ) -> list[Tiling]:
     """For each height, the longest block of keys that registers and shared memory hold."""
 
@@ -123,9 +129,9 @@ def tilings(
         ]
 
     if capability != HOPPER:
-        # Many blocks of one warp keep the most bytes in flight. Four warps start copies sooner.
-        sizes = [(WARPGROUP_ROWS, 64), (WARPGROUP_ROWS, MOST_KEYS), (WARP_ROWS, 64)]
-        return list({fitting(*size, 1, 152)[0]: None for size in sizes[: 3 if few_rows else 1]})
+        return [
+            fitting(*size, 1, 152)[0] for size in ((WARPGROUP_ROWS, 64), (WARP_ROWS, TEAM_KEYS))
+        ]
     tall = fitting(2 * WARPGROUP_ROWS, MOST_KEYS, 2, 188)[:1]
     if value_dim <= 64:  # softmax takes as long as the products, and a third consumer hides it
         tall += fitting(3 * WARPGROUP_ROWS, MOST_KEYS, 3, 104)[:1]
@@ -140,23 +146,23 @@ def modelled_time(
 ) -> float:
     """In microseconds, without the launch. It ranks schedules, and takes a mask to hide nothing."""
     (batches, heads, queries, keys), kv_heads = inputs.scores_shape, inputs.k.shape[1]
-    tiling, packing, splits, _ = schedule
+    tiling, packing, splits, team, _ = schedule
     jobs = batches * kv_heads * _tiles(heads // kv_heads, queries, tiling.rows, packing) * splits
     seen = min(keys, (queries + tiling.rows) // 2) if inputs.is_causal else keys
-    steps = ceil(ceil(seen / tiling.keys) / splits)
-    key_bytes = 2 * (inputs.q.shape[3] + inputs.v.shape[3])
+    steps = ceil(ceil(seen / tiling.keys) / splits / team)
+    key_bytes = _key_bytes(inputs)
 
     if capability == HOPPER:
-        resident, job = 1, JOB_TIME + steps * _wgmma_step(tiling, key_bytes)
+        resident, step = 1, _wgmma_step(tiling, key_bytes)
     else:
         fitting = card.shared_memory // tiling.shared_bytes()
-        resident = min(fitting, RESIDENT_WARPS * WARP_ROWS // tiling.rows)
-        job = steps * _mma_step(tiling, key_bytes)
+        resident = min(fitting, RESIDENT_WARPS[tiling.rows] * WARP_ROWS // tiling.rows) // team
+        step = _mma_step(tiling, key_bytes)
     rounds = ceil(jobs / (resident * card.multiprocessors))
     memory = batches * kv_heads * seen * key_bytes / MEMORY_BYTES
     share_bytes = 8 * batches * heads * queries * inputs.v.shape[3]  # written, and read
     merge = MERGE_TIME + splits * share_bytes / MEMORY_BYTES if splits > 1 else 0
-    return slower_of(rounds * job, memory) + merge
+    return slower_of(rounds * (JOB_TIME + steps * step), memory) + merge
 
 
 def _wgmma_step(tiling: Tiling, key_bytes: int) -> float:
@@ -172,7 +178,18 @@ def _mma_step(tiling: Tiling, key_bytes: int) -> float:
     """A warp starts its part of the copies, waits for them, and computes, one after the other."""
     flops = 2 * WARP_ROWS * tiling.keys * (tiling.head_dim + tiling.value_dim)
     copies = tiling.keys * key_bytes / (tiling.rows // WARP_ROWS) / WARP_BYTES
-    return copies + STEP_LATENCY + flops / WARP_FLOPS * (1 if tiling.mask == "bool" else 2)
+    waits = 1 if tiling.rows == WARP_ROWS else 2  # a warp by itself asks for K and V together
+    return copies + waits * COPY_LATENCY + flops / WARP_FLOPS * (1 if tiling.mask == "bool" else 2)
+
+
+def _key_bytes(inputs: AttentionInputs) -> int:
+    """Of one key and its value."""
+    return 2 * (inputs.q.shape[3] + inputs.v.shape[3])
+
+
+def _teams(tiling: Tiling, card: Card) -> list[int]:
+    largest = card.shared_memory // tiling.shared_bytes() if tiling.rows == WARP_ROWS else 1
+    return sorted({min(team, largest) for team in (1, 2, 4, LARGEST_TEAM)})
 
 
 def _packing(group: int, queries: int, rows: int) -> int:

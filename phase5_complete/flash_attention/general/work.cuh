@@ -3,7 +3,8 @@
 // A job is a tile of rows, and a share of the blocks of keys. Two ideas fill the card when queries
 // are few. A tile's rows are `packed`: neighbouring rows are one query in neighbouring heads of a
 // group, which read the same keys. And the keys are split: job s of `splits` takes every such block
-// from the s-th on, so that any mask leaves each job about the same share.
+// from the s-th on, so that any mask leaves each job about the same share. Where one warp holds all
+// of a tile's rows, a `team` of warps along threadIdx.y splits the job's keys once more.
 #pragma once
 
 #include "../problem.cuh"
@@ -20,6 +21,7 @@ struct Tiling {
   static constexpr int kHeadDim = kHeadSize, kValueDim = kValueSize;
   static constexpr int kRows = kRowCount, kKeys = kKeyCount, kStages = kStageCount;
   static constexpr int kWarps = kRows / 16;  // that compute
+  static constexpr int kLargestTeam = kWarps > 1 ? 1 : 8;
   // Shared memory holds whole panels of 64 columns.
   static constexpr int kHeadColumns = ceil_div(kHeadDim, 64) * 64;
   static constexpr int kValueColumns = ceil_div(kValueDim, 64) * 64;
@@ -42,9 +44,10 @@ struct Problem {
   int diagonal;  // query i sees no key past i + diagonal
   int packing;   // a tile holds 2^packing heads
   int splits;
+  int team;
 
   using Fields = Types<View<const T>, View<const T>, View<const T>, View<T>, View<const Mask>,
-                       uint8_t*, uint32_t*, float*, float*, float, int, int, int>;
+                       uint8_t*, uint32_t*, float*, float*, float, int, int, int, int>;
 
   __host__ __device__ int batches() const { return q.size[0]; }
   __host__ __device__ int heads() const { return q.size[1]; }
@@ -169,21 +172,23 @@ class Steps {
   __device__ Steps(const Work<P>& work, const Job& job)
       : work_(work),
         sights_(work.sights ? work.sights_of(job) : nullptr),
-        first_(job.split - kWarpSize * work.splits),
+        stride_(work.splits * (kInTeam ? work.team : 1)),
+        first_(job.split + (kInTeam ? threadIdx.y * work.splits : 0) - kWarpSize * stride_),
         end_(ceil_div(work.key_limit(work.row(job, P::kRows - 1).query), P::kKeys)) {}
 
   // A job that sees nothing visits one block all the same, and so arrives at its zeros.
   __device__ Step first() {
-    const Step idle{first_ + kWarpSize * work_.splits, work_.mask.data != nullptr};
+    const int block = first_ + kWarpSize * stride_;
+    const Step idle{block, work_.mask.data && block < work_.blocks};
     const Step found = next();
     return found.block < 0 ? idle : found;
   }
 
   __device__ Step next() {
     while (waiting_ == 0) {
-      first_ += kWarpSize * work_.splits;
+      first_ += kWarpSize * stride_;
       if (first_ >= end_) return {-1, false};
-      const int block = first_ + threadIdx.x % kWarpSize * work_.splits;
+      const int block = first_ + threadIdx.x % kWarpSize * stride_;
       const int unsurveyed = work_.mask.data ? kMixed : kVisible;
       const int sight = block >= end_ ? kHidden : sights_ ? sights_[block] : unsurveyed;
       waiting_ = __ballot_sync(kFullWarp, sight != kHidden);
@@ -191,13 +196,15 @@ class Steps {
     }
     const int lane = __ffs(waiting_) - 1;
     waiting_ &= waiting_ - 1;
-    return {first_ + lane * work_.splits, int(masked_ >> lane & 1)};
+    return {first_ + lane * stride_, int(masked_ >> lane & 1)};
   }
 
  private:
+  static constexpr bool kInTeam = P::kLargestTeam > 1;
+
   const Work<P>& work_;
   const uint8_t* sights_;
-  int first_, end_;
+  int stride_, first_, end_;
   unsigned waiting_ = 0, masked_ = 0;
 };
 

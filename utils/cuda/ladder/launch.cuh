@@ -48,11 +48,13 @@ void allow_shared_memory(Kernel kernel, size_t bytes) {
 
 // Like kernel<<<grid, block, shared_bytes, stream>>>(arguments...), but from sm_90 on the kernel
 // may start while the one before it drains (programmatic dependent launch). It must therefore call
-// wait_for_previous_kernel() before it touches global memory.
-template <typename... Parameter, typename... Value>
+// wait_for_previous_kernel() before it touches global memory. A kernel has one allowance of shared
+// memory for all threads and graphs, so one whose `shared_bytes` vary names their bound.
+template <size_t kMostSharedBytes = 0, typename... Parameter, typename... Value>
 void launch_overlapped(void (*kernel)(Parameter...), dim3 grid, dim3 block, size_t shared_bytes,
                        cudaStream_t stream, Value... arguments) {
-  if (shared_bytes > 0) allow_shared_memory(kernel, shared_bytes);
+  if (shared_bytes > 0)
+    allow_shared_memory(kernel, kMostSharedBytes ? kMostSharedBytes : shared_bytes);
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;
