@@ -148,7 +148,13 @@ def test_hidden_blocks_are_skipped(attend, rung, device):
 @each_rung(graded=True)
 @pytest.mark.parametrize(
     ("batch", "heads", "queries", "keys"),
-    [(1, 65_537, 1601, 67), (1, 65_537, 67, 1601), (1, 65_537, 3, 1601), (701, 1, 70_001, 70_001)],
+    [
+        (1, 65_537, 1601, 67),
+        (1, 65_537, 67, 1601),
+        (1, 65_537, 3, 1601),
+        (1, 999_983, 67, 67),
+        (701, 1, 70_001, 70_001),
+    ],
 )
 def test_full_size(attend, rung, batch, heads, queries, keys):
     q, k, v = lazy_projections(FP16, batch, heads, queries, keys, keys)
