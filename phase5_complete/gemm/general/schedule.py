@@ -23,6 +23,7 @@ LOAD_LATENCY = 0.85
 
 STEP = 64  # values of K, which are a line of 128 bytes
 FEW_ROWS = 16
+FEW_ROWS_WAVE = 7  # blocks of four warps that a multiprocessor has the registers for
 MOST_PARTS = 32  # of a split tile
 PANEL_BYTES = 2048  # a warp's way out for 16 x 64 outputs
 
@@ -131,7 +132,11 @@ def modelled_time(product: Product, schedule: Schedule) -> float:
 def few_rows_block(n: int, k: int, card: Card) -> tuple[int, int]:
     """A block's groups of 8 columns, and its warps: enough to cover K, or to fill the card."""
     groups, turn = (4, 64) if k <= 512 else (1, 128)
-    room = 16 * card.multiprocessors / ceil(n / (8 * groups))
+    blocks = ceil(n / (8 * groups))
+    # A wave's last few blocks run alone, at the latency's pace. Twice the warps halve their time.
+    if blocks > FEW_ROWS_WAVE * card.multiprocessors and k >= 16 * turn:
+        return groups, 8
+    room = 16 * card.multiprocessors / blocks
     return groups, next(w for w in (4, 8, 16) if w == 16 or w * turn >= k or 2 * w > room)
 
 

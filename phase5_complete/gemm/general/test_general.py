@@ -63,6 +63,11 @@ def test_few_rows_in_bfloat16(device):
         check_linear("few_rows", *draw(5, 24, 600, BF16, device)[:3])
 
 
+def test_few_rows_take_more_warps_where_a_long_block_would_end_a_wave_alone():
+    one_wave, just_over = (schedule.few_rows_block(n, 16_000, H100)[1] for n in (7392, 7400))
+    assert (one_wave, just_over) == (4, 8)
+
+
 def test_more_than_a_few_rows_are_refused():
     with pytest.raises(ValueError, match="'few_rows' takes up to 16 rows"):
         linear(torch.zeros(17, 8, dtype=FP16), torch.zeros(8, 8, dtype=FP16), rung="few_rows")
