@@ -145,7 +145,7 @@ struct Finisher {
     for (int r = lane / 8, i = 0; i < kWarpRows / 4; ++i, r += 4) {
       if (c >= width || at.row + r >= M || at.column + c >= N) continue;
       T* to = out + (int64_t(which) * M + at.row + r) * N + at.column + c;
-      store_pack(to, load_pack(panel.tile.chunk(r, c)));
+      store_pack_to_global(to, load_pack(panel.tile.chunk(r, c)));
     }
     if (elect_one()) tma_store_commit();  // An empty group keeps wait_for_buffer()'s count right.
   }
