@@ -191,8 +191,12 @@ class Consumer {
     uint32_t rounded_weights[kChunks / 2][4], d_scores[kChunks / 2][4];
 
     shared_.query_handoff[query_at_.stage].full.wait(query_at_.parity);
-    start_row_products(weights, shared_.k[key_at_.stage], q);
-    start_row_products(d_weights, shared_.v[key_at_.stage], d_out);
+    start_row_products(weights, shared_.k[key_at_.stage], q, false);
+    // The warp would only wait now. So it has the tensor cores subtract delta, and sends dQ.
+    for_each(d_weights, deltas, [](float& x, float delta) { x = -delta; });
+    pin_registers(d_weights);
+    start_row_products(d_weights, shared_.v[key_at_.stage], d_out, true);
+    send_dq();
 
     wgmma_wait<1>();
     pin_registers(weights);
@@ -206,17 +210,18 @@ class Consumer {
 
     wgmma_wait<1>();
     pin_registers(d_weights);
-    for_each(d_weights, deltas, [](float& x, float delta) { x -= delta; });
 #pragma unroll
     for (int i = 0; i < 4 * kChunks; ++i) d_weights[i / 4][i % 4] *= weights[i / 4][i % 4];
     round_all(d_scores, d_weights);
 
     float dq[8][4];
     share(d_scores);
+    if constexpr (!kDefersDq) start_sums(dk_, d_scores, q);  // while the consumers meet
+    announce_share();
     if constexpr (kOwesDq) start_dq(dq, shared_steps_ - 1 - kDefersDq);
-    start_sums(dk_, d_scores, q);
+    if constexpr (kDefersDq) start_sums(dk_, d_scores, q);
     if constexpr (kOwesDq) {
-      wgmma_wait<1>();
+      wgmma_wait<kDefersDq>();
       finish_dq(dq, shared_steps_ - 1 - kDefersDq, owed);
     }
     wgmma_wait<0>();
@@ -227,19 +232,34 @@ class Consumer {
   __device__ __forceinline__ void finish_dq(float (&dq)[8][4], unsigned step, int index) {
     pin_registers(dq);
     if (lane() == 0) shared_.d_scores_handoff[step % 2].empty.arrive();
-    add_to_sums(dq, g_.dq_sums + int64_t(index) * kStepValues + warp_ * kPatchValues);
+    auto& outbox = free_outbox().dq;
+    const unsigned own = lane();
+#pragma unroll
+    for (int j = 0; j < 8; ++j) outbox[j][own] = {dq[j][0], dq[j][1], dq[j][2], dq[j][3]};
+    unsent_ = index;
   }
 
-  // products[key, query] = this warpgroup's rows of `keys`, times the rows of `queries`.
+  // Its fence waits for finish_dq()'s stores, which is why it comes later.
+  __device__ __forceinline__ void send_dq() {
+    if (unsent_ < 0) return;
+    send([&] {
+      auto& outbox = shared_.outboxes[warp_].dq;
+      bulk_add(g_.dq_sums + int64_t(unsent_) * kStepValues + warp_ * kPatchValues, outbox,
+               sizeof(outbox));
+    });
+    unsent_ = -1;
+  }
+
+  // products[key, query] = this warpgroup's rows of `keys`, times the rows of `queries`; or +=.
   template <typename Keys, typename Queries>
   __device__ __forceinline__ void start_row_products(float (&products)[kChunks][4], Keys& keys,
-                                                     Queries& queries) {
+                                                     Queries& queries, bool adds) {
     const uint64_t a = describe_panel(keys.panels[0][warp_ / 4 * 64]), b = describe_panel(&queries);
     wgmma_begin();
 #pragma unroll
     for (int i = 0; i < kHeadDim / 16; ++i) {
       wgmma<T>(products, advance_panel(a, i / 4 * keys.kPanelBytes + i % 4 * 32),
-               advance_panel(b, i / 4 * queries.kPanelBytes + i % 4 * 32), i > 0);
+               advance_panel(b, i / 4 * queries.kPanelBytes + i % 4 * 32), adds || i > 0);
     }
     wgmma_commit();
   }
@@ -260,16 +280,19 @@ class Consumer {
 
   __device__ __forceinline__ void share(const uint32_t (&d_scores)[kChunks / 2][4]) {
     auto& tile = shared_.d_scores[shared_steps_ % 2];
-    Handoff& handoff = shared_.d_scores_handoff[shared_steps_ % 2];
-    handoff.empty.wait(shared_steps_ / 2 % 2 ^ 1);
-    const unsigned row = 16 * warp_ + lane() % 16, column = lane() / 16 * 8;
+    shared_.d_scores_handoff[shared_steps_ % 2].empty.wait(shared_steps_ / 2 % 2 ^ 1);
+    // tile.chunk()'s addresses, in fewer instructions.
+    const unsigned row = 16 * warp_ + lane() % 16, column = 8 * swizzled_chunk(row, lane() / 16);
 #pragma unroll
     for (int i = 0; i < kChunks / 2; ++i) {
-      stmatrix_x4(tile.chunk(row, 16 * i + column), d_scores[i]);
+      stmatrix_x4(&tile.panels[i / 4][row][column ^ i % 4 * 16], d_scores[i]);
     }
+  }
+
+  __device__ __forceinline__ void announce_share() {
     fence_async_proxy();
     __syncwarp();
-    if (lane() == 0) handoff.full.arrive();
+    if (lane() == 0) shared_.d_scores_handoff[shared_steps_ % 2].full.arrive();
     ++shared_steps_;
   }
 
@@ -288,18 +311,11 @@ class Consumer {
     wgmma_commit();
   }
 
-  __device__ __forceinline__ void add_to_sums(const float (&dq)[8][4], float* sums) {
-    auto& outbox = free_outbox().dq;
-    const unsigned own = lane();
-#pragma unroll
-    for (int j = 0; j < 8; ++j) outbox[j][own] = {dq[j][0], dq[j][1], dq[j][2], dq[j][3]};
-    send([&] { bulk_add(sums, outbox, sizeof(outbox)); });
-  }
-
   __device__ __forceinline__ void store(float (&sums)[kHeadDim / 8][4], float factor,
                                         const CUtensorMap& map, const Job& job) {
 #pragma unroll
     for (int i = 0; i < kHeadDim / 2; ++i) sums[i / 4][i % 4] *= factor;
+    send_dq();
     auto& panels = free_outbox().panels;
     const unsigned row = lane() % 16, column = lane() / 16 * 8;
 #pragma unroll
@@ -391,6 +407,7 @@ class Consumer {
   RingPosition<kKeyStages> key_at_;
   RingPosition<kQueryStages> query_at_;
   unsigned shared_steps_ = 0;  // whose dS this warp has written
+  int unsent_ = -1;            // the block of queries whose dQ waits in the outbox
   int last_first_query_;
   float dk_[kHeadDim / 8][4], dv_[kHeadDim / 8][4];
 };

@@ -51,20 +51,20 @@ __global__ void __launch_bounds__(kPassThreads)
   constexpr int kQueries = Gradients<T, kHeadDim>::kQueries, kRows = kQueries / kRowsAtOnce;
   const unsigned matrix = blockIdx.x / g.blocks(), batch = matrix / g.heads();
   const int head = matrix % g.heads(), first_query = blockIdx.x % g.blocks() * kQueries;
-  const int column = threadIdx.x % kLanes * 8;
+  const int own_row = threadIdx.x / kLanes, column = threadIdx.x % kLanes * 8;
   allow_next_kernel();
   wait_for_previous_kernel();
 
-  Pack<T> out[kRows] = {}, d_out[kRows] = {};
+  // A thread past the edge reads what lies inside. Behind a branch, its loads would go one by one.
+  const int read_column = min(column, int(g.out.size[3]) - 8);
+  Pack<T> out[kRows], d_out[kRows];
   float levels[kRows];
 #pragma unroll
   for (int i = 0; i < kRows; ++i) {
-    const int query = first_query + i * kRowsAtOnce + threadIdx.x / kLanes;
-    // Past the last query, an infinite level makes every weight zero.
-    levels[i] = query < g.queries() ? g.levels[int64_t(matrix) * g.queries() + query] : INFINITY;
-    if (query >= g.queries() || column >= g.out.size[3]) continue;
-    out[i] = load_pack(g.out.at(batch, head, query) + column);
-    d_out[i] = load_pack(g.d_out.at(batch, head, query) + column);
+    const int query = min(first_query + i * kRowsAtOnce + own_row, g.queries() - 1);
+    levels[i] = g.levels[int64_t(matrix) * g.queries() + query];
+    out[i] = load_pack(g.out.at(batch, head, query) + read_column);
+    d_out[i] = load_pack(g.d_out.at(batch, head, query) + read_column);
   }
 #pragma unroll
   for (int i = 0; i < kStepValues; i += 4 * kPassThreads) {
@@ -75,10 +75,12 @@ __global__ void __launch_bounds__(kPassThreads)
     float delta = 0.0f;
 #pragma unroll
     for (int c = 0; c < 8; ++c) delta += to_float(out[i][c]) * to_float(d_out[i][c]);
-    delta = warp_sum<kLanes>(delta);
-    float* to = g.statistics + int64_t(blockIdx.x) * 2 * kQueries + i * kRowsAtOnce;
-    if (column == 0)
-      to[threadIdx.x / kLanes] = levels[i], to[kQueries + threadIdx.x / kLanes] = delta;
+    const int row = i * kRowsAtOnce + own_row;
+    const bool exists = first_query + row < g.queries();
+    delta = warp_sum<kLanes>(exists && column == read_column ? delta : 0.0f);
+    // Past the last query, an infinite level makes every weight zero.
+    float* to = g.statistics + int64_t(blockIdx.x) * 2 * kQueries + row;
+    if (column == 0) to[0] = exists ? levels[i] : INFINITY, to[kQueries] = delta;
   }
 }
 
@@ -112,7 +114,8 @@ __global__ void __launch_bounds__(kPassThreads)
       rounded[c] = from_float<T>(sums[group][c / 2][2 * lower + c % 2] * g.scale);
     }
     if (query < g.queries() && column < g.dq.size[3]) {
-      store_pack(g.dq.at(matrix / g.heads(), matrix % g.heads(), query) + column, rounded);
+      store_pack_to_global(g.dq.at(matrix / g.heads(), matrix % g.heads(), query) + column,
+                           rounded);
     }
   }
 }
