@@ -16,7 +16,7 @@ from utils.timing.clocks import Work, time_on_device
 
 SWEEP_DRAWS = 60
 WORST_SHARE = 0.85
-_DEFAULT_SEED = 2029  # not one that the models which choose schedules were fitted on
+_DEFAULT_SEED = 2030  # not one that the models which choose schedules were fitted on
 
 Draw = TypeVar("Draw")
 
