@@ -341,6 +341,15 @@ def test_the_default_rung_on_each_card(card):
         assert chosen_rung(torch.float32) == "cuda_cores"
 
 
+@pytest.mark.parametrize("card", CARDS)
+@pytest.mark.parametrize("empty", range(4), ids=["batch", "heads", "queries", "keys"])
+def test_the_default_rung_takes_an_empty_input(card, empty):
+    batch, heads, queries, keys = (n * (d != empty) for d, n in enumerate((2, 2, 30, 600)))
+    q, k = (torch.ones(batch, heads, rows, 64).half() for rows in (queries, keys))
+    with acting_as(card):
+        assert torch.equal(attention(q, k, k), torch.zeros_like(q))
+
+
 @pytest.mark.parametrize("name", ["mma", "wgmma"])
 def test_a_named_rung_hands_over_what_it_cannot_take(name):
     assert chosen_rung(torch.float16, queries=1, name=name) == name

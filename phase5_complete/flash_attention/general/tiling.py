@@ -79,11 +79,11 @@ def has_few_rows(inputs: AttentionInputs, card: Card) -> bool:
     """Whether tiles of one warp's height serve best. Each reads all of its KV head's keys, so a
     group has several only in a short call, whose taller tiles would leave the card half idle."""
     (batches, heads, queries, keys), kv_heads = inputs.scores_shape, inputs.k.shape[1]
-    tiles_each = ceil(heads // kv_heads * queries / WARP_ROWS)
+    tiles_each = ceil(heads // max(kv_heads, 1) * queries / WARP_ROWS)
     tiles = batches * kv_heads * tiles_each
     is_short = tiles * keys * _key_bytes(inputs) / MEMORY_BYTES <= REREADING_PAYS_UP_TO
     fills_two_rounds = tiles > 2 * card.multiprocessors
-    return tiles_each == 1 or (queries <= MOST_KEYS < keys and is_short and not fills_two_rounds)
+    return tiles_each <= 1 or (queries <= MOST_KEYS < keys and is_short and not fills_two_rounds)
 
 
 def gains_from_generality(inputs: AttentionInputs) -> bool:
