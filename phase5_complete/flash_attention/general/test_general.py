@@ -93,6 +93,7 @@ def test_packed_heads_and_split_keys(attend, rung, packing, splits, device):
 @pytest.mark.parametrize(("head_dim", "value_dim"), [(256, 256), (136, 72)])
 def test_wide_heads(attend, rung, head_dim, value_dim, device):
     q, k, v = inputs_for(device, 1, 2, 1, 70, 190, head_dim)
+    check(attend, reference, q, k, v[..., :value_dim], is_causal=True, enable_gqa=True)
     check_every_height(rung, q, k, v[..., :value_dim], is_causal=True)
 
 
