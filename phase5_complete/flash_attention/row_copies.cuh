@@ -21,11 +21,11 @@ struct Rows {
   __device__ bool has(int row, int column) const { return row < rows && column < columns; }
   __device__ T* at(int row, int column) const { return first + row * stride + column; }
 
-  // Stores a pack if its place exists. nvcc may split a plain store, but never the intrinsic.
+  // Stores a pack, or the bits of one, if its place exists.
   template <typename Value>
   __device__ void store(int row, int column, Value value) const {
-    using Word = Bits<sizeof(Value)>;
-    if (has(row, column)) __stwb(reinterpret_cast<Word*>(at(row, column)), bit_cast<Word>(value));
+    using Values = Pack<T, sizeof(Value) / sizeof(T)>;
+    if (has(row, column)) store_pack_to_global(at(row, column), bit_cast<Values>(value));
   }
 };
 

@@ -97,7 +97,7 @@ __device__ __forceinline__ void store_pack(T* to, Pack<T, N> pack) {
   *reinterpret_cast<Bits<sizeof(T) * N>*>(to) = bit_cast<Bits<sizeof(T) * N>>(pack);
 }
 
-// For a store that nvcc splits all the same, as the machine code shows by four STG.E in a row.
+// nvcc may split a plain store all the same, into four STG.E in a row, but never the intrinsic.
 template <typename T, int N>
 __device__ __forceinline__ void store_pack_to_global(T* to, Pack<T, N> pack) {
   __stwb(reinterpret_cast<Bits<sizeof(T) * N>*>(to), bit_cast<Bits<sizeof(T) * N>>(pack));
