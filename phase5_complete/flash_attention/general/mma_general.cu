@@ -19,7 +19,6 @@ using P = Tiling<LADDER_VARIANT>;
 using T = P::T;
 
 constexpr int kThreads = P::kWarps * kWarpSize;
-constexpr bool kInTeam = P::kLargestTeam > 1;
 
 // Each warp of a team has its own.
 struct Shared {
@@ -31,7 +30,7 @@ struct Shared {
 static_assert(sizeof(TeamShares<P>) <= sizeof(Shared));
 
 // A barrier for the threads that use one Shared.
-__device__ __forceinline__ void sync_tile() { kInTeam ? __syncwarp() : __syncthreads(); }
+__device__ __forceinline__ void sync_tile() { P::kInTeam ? __syncwarp() : __syncthreads(); }
 
 // BEGIN SOLUTION attention_mma_general: Your helpers go here: the copies, and the two products.
 
@@ -101,9 +100,9 @@ __device__ __forceinline__ void multiply_values(float (&output)[P::kValueDim / 8
 __global__ void __launch_bounds__(kThreads* P::kLargestTeam)
     mma_general_kernel(const __grid_constant__ Work<P> work) {
   extern __shared__ __align__(1024) unsigned char memory[];
-  Shared& shared = reinterpret_cast<Shared*>(memory)[kInTeam ? threadIdx.y : 0];
+  Shared& shared = reinterpret_cast<Shared*>(memory)[P::kInTeam ? threadIdx.y : 0];
   const Job job = work[blockIdx.x];
-  const int warp = kInTeam ? 0 : __shfl_sync(kFullWarp, threadIdx.x / kWarpSize, 0);
+  const int warp = P::kInTeam ? 0 : __shfl_sync(kFullWarp, threadIdx.x / kWarpSize, 0);
   FragmentSoftmax<> softmax;
   float output[P::kValueDim / 8][4] = {};
   allow_next_kernel();
@@ -126,10 +125,10 @@ __global__ void __launch_bounds__(kThreads* P::kLargestTeam)
     // K must arrive, and every warp be done with the last V. One barrier serves for both, but a
     // warp by itself takes two, which cost it nothing, and asks for V while K is on its way.
     next = steps.next();
-    if (!kInTeam) cp_async_wait<0>();
+    if (!P::kInTeam) cp_async_wait<0>();
     sync_tile();
     start_block<P::kValueDim>(shared.v, work.v, job, step.block);
-    if (kInTeam) cp_async_wait<1>(), sync_tile();
+    if (P::kInTeam) cp_async_wait<1>(), sync_tile();
 
     float scores[P::kKeys / 8][4] = {};
     multiply_keys(scores, shared, warp);
@@ -145,7 +144,7 @@ __global__ void __launch_bounds__(kThreads* P::kLargestTeam)
     multiply_values(output, scores, shared);
   }
   // END SOLUTION
-  if constexpr (kInTeam) {
+  if constexpr (P::kInTeam) {
     store_team_rows(work, job, reinterpret_cast<TeamShares<P>*>(memory), softmax, output);
   } else {
     store_rows(work, job, warp, softmax, output);

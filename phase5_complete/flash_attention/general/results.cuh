@@ -57,7 +57,7 @@ __device__ __forceinline__ Piece merged(const Work<P>& work, const float* first,
 
   const float base = all.reference == -INFINITY ? 0.0f : all.reference;
 #pragma unroll
-  for (Piece& piece : pieces) {
+  for (const Piece& piece : pieces) {
     const float factor = fast_exp2((piece.reference - base) * Masks<P>::exponent_scale(work));
 #pragma unroll
     for (int c = 0; c < 4; ++c) all.output[c] += factor * piece.output[c];

@@ -21,7 +21,8 @@ struct Tiling {
   static constexpr int kHeadDim = kHeadSize, kValueDim = kValueSize;
   static constexpr int kRows = kRowCount, kKeys = kKeyCount, kStages = kStageCount;
   static constexpr int kWarps = kRows / 16;  // that compute
-  static constexpr int kLargestTeam = kWarps > 1 ? 1 : 8;
+  static constexpr bool kInTeam = kWarps == 1;
+  static constexpr int kLargestTeam = kInTeam ? 8 : 1;
   // Shared memory holds whole panels of 64 columns.
   static constexpr int kHeadColumns = ceil_div(kHeadDim, 64) * 64;
   static constexpr int kValueColumns = ceil_div(kValueDim, 64) * 64;
@@ -172,8 +173,8 @@ class Steps {
   __device__ Steps(const Work<P>& work, const Job& job)
       : work_(work),
         sights_(work.sights ? work.sights_of(job) : nullptr),
-        stride_(work.splits * (kInTeam ? work.team : 1)),
-        first_(job.split + (kInTeam ? threadIdx.y * work.splits : 0) - kWarpSize * stride_),
+        stride_(work.splits * (P::kInTeam ? work.team : 1)),
+        first_(job.split + (P::kInTeam ? threadIdx.y * work.splits : 0) - kWarpSize * stride_),
         end_(ceil_div(work.key_limit(work.row(job, P::kRows - 1).query), P::kKeys)) {}
 
   // A job that sees nothing visits one block all the same, and so arrives at its zeros.
@@ -200,8 +201,6 @@ class Steps {
   }
 
  private:
-  static constexpr bool kInTeam = P::kLargestTeam > 1;
-
   const Work<P>& work_;
   const uint8_t* sights_;
   int stride_, first_, end_;
