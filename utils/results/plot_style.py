@@ -24,6 +24,11 @@ _KNOWN_PEERS = {"PyTorch": ORANGE, "cuDNN": RED, "cuBLAS": RED, "SDPA": RED, "co
 _MARKERS = "osD^vP*X<>"
 _WIDTH_INCHES, _INCHES_A_BAR = 9.0, 0.2
 _CHARACTERS_A_LINE = 110
+# Of a label from its point, in typographic points, the nearest first.
+_LABEL_OFFSETS = sorted(
+    itertools.product((7, -7, 25, -25, 50, -50), range(-90, 91, 3)), key=lambda xy: math.hypot(*xy)
+)
+_FARTHEST_WITHOUT_A_LINE = 13
 
 _STYLE: Any = {
     "font.size": 10.5,
@@ -147,8 +152,7 @@ def label_points(figure: Figure, labels: Sequence[str], points: Sequence[XY]) ->
     pixels = axes.transData.transform(points)
     taken = [Bbox.from_bounds(x - 5, y - 5, 10, 10) for x, y in pixels]
     taken += [text.get_window_extent() for text in axes.texts]
-    spans = (line.get_window_extent() for line in axes.lines)
-    taken += [span for span in spans if span.height < 1]  # level lines, which would strike it out
+    lines = [line.get_transform().transform_path(line.get_path()) for line in axes.lines]
     # A point that hides another carries both names.
     names: dict[int, list[str]] = {}
     for label, pixel in zip(labels, pixels, strict=True):
@@ -158,12 +162,17 @@ def label_points(figure: Figure, labels: Sequence[str], points: Sequence[XY]) ->
         label, point = " and ".join(shared), points[index]
         text = axes.annotate(label, point, (0, 0), textcoords="offset points", va="center", size=9)
         text.set_in_layout(False)
-        for rise, side in itertools.product((0, -9, 9, -18, 18, -27), (1, -1)):
-            text.set(position=(7 * side, rise), ha="left" if side > 0 else "right")
+        for offset in _LABEL_OFFSETS:
+            text.set(position=offset, ha="left" if offset[0] > 0 else "right")
             box = text.get_window_extent()
-            if axes.bbox.x0 < box.x0 and box.x1 < axes.bbox.x1 and not box.count_overlaps(taken):
+            is_inside = all(axes.bbox.contains(*corner) for corner in box.corners())
+            is_struck_out = any(line.intersects_bbox(box, filled=False) for line in lines)
+            if is_inside and not is_struck_out and not box.count_overlaps(taken):
                 break
         taken.append(box)
+        if math.hypot(*offset) > _FARTHEST_WITHOUT_A_LINE:
+            leader = {"arrowstyle": "-", "color": PEER_GREY, "shrinkA": 1, "shrinkB": 4}
+            axes.annotate("", point, offset, textcoords="offset points", arrowprops=leader)
 
 
 def render(figure: Figure, kind: Literal["png", "svg"]) -> bytes:

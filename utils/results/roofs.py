@@ -1,6 +1,7 @@
 """Draws a roofline, of measured points or of modelled ones."""
 
 from collections.abc import Mapping, Sequence
+from statistics import geometric_mean
 
 from matplotlib.figure import Figure
 
@@ -25,16 +26,17 @@ def draw_roofline(
     bandwidth = ceilings["bytes_per_second"] / 1e12
     peaks = {name: ceilings[roof] / 1e12 for roof, name in _COMPUTE_ROOFS.items()}
     ridge = max(peaks.values()) / bandwidth
-    left, right = min(*intensities, 1) / 2, max(*intensities, ridge) * 8
+    left, right = min(*intensities, 1) / 2, max(*intensities, ridge) * 40  # room for labels
     for unit, peak in peaks.items():
         axes.plot([peak / bandwidth, right], [peak, peak], color=INK, linewidth=1.2)
         corner = peak / bandwidth, peak
         style.note(axes, f"{unit}, {figure(peak)} TFLOP/s", corner, (-8, 2), "right")
     axes.plot([left, ridge], [left * bandwidth, ridge * bandwidth], color=INK, linewidth=1.2)
-    on_slope = peaks["FP32"] / 3 / bandwidth, peaks["FP32"] / 3
+    between_roofs = geometric_mean(peaks.values())
+    on_slope = between_roofs / bandwidth, between_roofs
     style.note(axes, f"memory, {figure(bandwidth)} TB/s", on_slope, (-8, 2), "right")
     axes.scatter(intensities, speeds, s=70, c=colours, edgecolors="white", zorder=3)
-    axes.margins(y=0.08)
+    axes.margins(y=0.12)
     axes.set(xlim=(left, right), xlabel=axis, ylabel="TFLOP/s")
     axes.grid()
     style.plain_log_ticks(axes.xaxis)

@@ -1,6 +1,7 @@
 """Tables and plots: the figures in them, and which ones a section gets."""
 
 import dataclasses
+import random
 
 import pytest
 from rich.console import Console
@@ -8,6 +9,7 @@ from rich.console import Console
 from utils.results.comparisons import comparisons
 from utils.results.plots import comparison_plots, save_plots
 from utils.results.records import Record, Section, Target
+from utils.results.roofs import draw_roofline
 from utils.results.tables import (
     Table,
     comparison_table,
@@ -150,6 +152,17 @@ def test_a_whole_ladder_among_many_cases_has_a_chart_of_its_own():
     assert [bar.get_width() for bar in ladder.axes[0].patches] == [1, 2, 3, 4, 5, 6]
     assert ladder.get_label() != scatter.get_label()
     assert scatter.get_suptitle().endswith("28 cases")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_label_covers_another_where_points_crowd_under_the_roof(seed):
+    draw = random.Random(seed).uniform
+    crowd = [(f"operator {n}, FP16", "blue", draw(900, 5000), draw(400, 740)) for n in range(7)]
+    ceilings = {"bytes_per_second": 4e12, "fp32_flops": 5e13, "fp16_flops": 7.5e14}
+    (axes,) = draw_roofline("r", "R", "x", [*crowd, ("naive", "blue", 1, 1)], ceilings).axes
+    boxes = [text.get_window_extent() for text in axes.texts if text.get_text()]
+    assert all(label in "|".join(text.get_text() for text in axes.texts) for label, *_ in crowd)
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
 
 
 def test_every_kind_of_series_is_drawn(tmp_path):
