@@ -53,10 +53,7 @@ def steps(section: Section) -> list[Table]:
     """The further operators, which ran on a single shape each."""
     main = _main(section)
     further = [e for e in comparisons(section.records) if e not in main and e.variants("ours")]
-    return [
-        Table.of(f"Further operators ({clocks(section.records)}), in ms", [*map(_step_row, alike)])
-        for _, alike in itertools.groupby(further, key=Comparison.variants)
-    ]
+    return [_steps(list(alike)) for _, alike in itertools.groupby(further, key=Comparison.variants)]
 
 
 def _main(section: Section) -> list[Comparison]:
@@ -83,6 +80,12 @@ def _speedup_row(pairs: Sequence[tuple[Record, Record]]) -> Row:
         "our host µs": mean(ours, "host_ms", 1e3),
         "peer's host µs": mean(peers, "host_ms", 1e3),
     }
+
+
+def _steps(alike: Sequence[Comparison]) -> Table:
+    operators = ", ".join(step.operator for step in alike)
+    timed_by = clocks([record for step in alike for record in step.records])
+    return Table.of(f"{operators} ({timed_by}), in ms", [*map(_step_row, alike)])
 
 
 def _step_row(step: Comparison) -> Row:
