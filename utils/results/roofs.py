@@ -1,12 +1,12 @@
 """Draws a roofline, of measured points or of modelled ones."""
 
 from collections.abc import Mapping, Sequence
-from statistics import geometric_mean
 
 from matplotlib.figure import Figure
 
 from utils.results import plot_style as style
 from utils.results.plot_style import INK, new_figure, styled
+from utils.results.records import geometric_mean
 from utils.results.tables import figure
 
 Ceilings = Mapping[str, float]
