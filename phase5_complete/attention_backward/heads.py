@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from phase5_complete.flash_attention.kernel import new_result
 from utils.operators.gradients import needs_gradient
 
 
@@ -17,6 +18,28 @@ def split_heads(packed: torch.Tensor, heads: Sequence[int]) -> tuple[torch.Tenso
 
 def views_of(packed: torch.Tensor, heads: Sequence[int]) -> tuple[torch.Tensor, ...]:
     return packed.transpose(1, 2).split_with_sizes(heads, dim=1)
+
+
+def is_packed(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> bool:
+    """Whether they seem to be one projection's. It reads no stride that a compiler may change."""
+    length, size = q.shape[2:]
+    row = sum(x.shape[1] for x in (q, k, v)) * size
+    return length > 1 and all(x.shape[2:] == q.shape[2:] and x.stride(2) == row for x in (q, k, v))
+
+
+def new_gradients(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> list[torch.Tensor]:
+    """Laid out as the inputs are. Packed ones are one tensor, as results must not alias."""
+    if is_packed(q, k, v):
+        batches, heads, length, size = q.shape
+        return [q.new_empty((batches, length, heads + k.shape[1] + v.shape[1], size))]
+    return [new_result(x, x.shape[3]) for x in (q, k, v)]
+
+
+def unpacked(gradients: Sequence[torch.Tensor], *inputs: torch.Tensor) -> Sequence[torch.Tensor]:
+    """dQ, dK and dV in what `new_gradients` gave."""
+    if len(gradients) == len(inputs):
+        return gradients
+    return views_of(gradients[0], [x.shape[1] for x in inputs])
 
 
 def _are_views_of(packed: torch.Tensor, parts: Sequence[torch.Tensor]) -> bool:

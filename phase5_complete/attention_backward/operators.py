@@ -1,12 +1,12 @@
 """`attention`, when it has dropout or must have gradients. The arguments are in plain form."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
 
 from phase5_complete.attention_backward import rungs
-from phase5_complete.attention_backward.heads import views_of
+from phase5_complete.attention_backward.heads import new_gradients, unpacked
 from phase5_complete.flash_attention.kernel import heads_are_inner, new_result
 from phase5_complete.flash_attention.operators import rung_for
 from utils.attention import AttentionInputs
@@ -50,30 +50,14 @@ def _keep(ctx: Any, inputs: tuple[Any, ...], output: Kept) -> None:
     ctx.options = is_causal, scale, rung, lower_right, dropout_p
 
 
-def _backward(ctx: Any, d_out: torch.Tensor | None, _: None) -> tuple[torch.Tensor, ...]:
+def _backward(ctx: Any, d_out: torch.Tensor | None, _: None) -> Sequence[torch.Tensor]:
     refuse_the_masks_gradient(ctx.needs_input_grad[3])
     if d_out is None:
         return ()
     q, k, v, mask, seed, out, levels = ctx.saved_tensors
     if torch.are_deterministic_algorithms_enabled():  # Hopper's kernel adds to dQ in any order
         out = None
-    dq, dk, dv = _new_gradients(q, k, v)
-    _fill_gradients(dq, dk, dv, d_out, q, k, v, mask, seed, out, levels, *ctx.options)
-    return dq, dk, dv
-
-
-def _new_gradients(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """If q, k and v lie side by side, as one projection's do, so do these. See `split_heads`."""
-    if q.is_contiguous() and k.is_contiguous() and v.is_contiguous():  # the quickest case
-        return torch.empty_like(q), torch.empty_like(k), torch.empty_like(v)
-    heads, (batches, _, length, size) = [x.shape[1] for x in (q, k, v)], q.shape
-    is_packed = all(
-        x.shape[2:] == (length, size) and x.stride()[1:] == (size, sum(heads) * size, 1)
-        for x in (q, k, v)
-    )
-    if not is_packed:
-        return tuple(new_result(x, x.shape[3]) for x in (q, k, v))
-    return views_of(new_output((batches, length, sum(heads), size), q), heads)
+    return unpacked(_gradients(d_out, q, k, v, mask, seed, out, levels, *ctx.options), q, k, v)
 
 
 def _fake(q: Any, k: Any, v: Any, mask: Any, *options: Any) -> Kept:
@@ -137,23 +121,20 @@ def _attention(
 
 
 def _backward_signature(arguments: tuple[Any, ...]) -> Hashable:
-    """The plan looks at no strides, and nine tensors' would take longer than the launch."""
-    q, k, v = arguments[4:7]
-    types = map(type, arguments[3:11])  # which tell a subclass, and whether there is an `out`
+    """All that the plan looks at. The whole signature would take as long as the launch."""
+    q, k, v = arguments[1:4]
+    types = map(type, arguments[:8])  # which tell a subclass, and whether there is an `out`
     modes = card_setting(), torch.is_grad_enabled()
-    return modes, *types, q.dtype, q.device, q.shape, k.shape, v.shape, arguments[11:]
+    layouts = q.shape, k.shape, v.shape, q.stride(), k.stride(), v.stride()
+    return modes, *types, q.dtype, q.device, layouts, arguments[8:]
 
 
 @planned_operator(
     "phase5_complete::attention_backward",
-    lambda *arguments: None,
-    mutates=("dq", "dk", "dv"),
+    lambda d_out, q, k, v, *options: new_gradients(q, k, v),
     signature=_backward_signature,
 )
-def _fill_gradients(
-    dq: torch.Tensor,
-    dk: torch.Tensor,
-    dv: torch.Tensor,
+def _gradients(
     d_out: torch.Tensor,
     q: torch.Tensor,
     k: torch.Tensor,
@@ -167,20 +148,19 @@ def _fill_gradients(
     rung: str | None,
     lower_right: bool,
     dropout_p: float,
-) -> Plan[None]:
+) -> Plan[list[torch.Tensor]]:
     def inputs_of(q: Any, k: Any, v: Any, mask: Any) -> AttentionInputs:
         return AttentionInputs.of(q, k, v, mask, is_causal, scale, lower_right)
 
-    def with_zeros(dq: Any, dk: Any, dv: Any, *_: object) -> None:
-        for gradient in (dq, dk, dv):
-            gradient.zero_()
-
-    def recomputed(*arguments: Any) -> None:
-        dq, dk, dv, d_out, q, k, v, mask, seed, *_ = arguments
-        results = Results(None, dq, dk, dv)
+    def recomputed(
+        d_out: Any, q: Any, k: Any, v: Any, mask: Any, seed: Any, *_: object
+    ) -> list[torch.Tensor]:
+        gradients = new_gradients(q, k, v)
+        results = Results(None, *unpacked(gradients, q, k, v))
         rungs.recompute(inputs_of(q, k, v, mask), d_out, results, seed, dropout_p, rung)
+        return gradients
 
     inputs = inputs_of(q, k, v, attn_mask)
     if 0 in inputs.scores_shape:
-        return with_zeros
+        return lambda d_out, q, k, v, *_: [x.zero_() for x in new_gradients(q, k, v)]
     return recomputed if out is None else rungs.on_hopper(inputs)

@@ -1,6 +1,5 @@
 """The three backward kernels: which one takes a call, and how each is launched."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from math import ceil
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Any
 import torch
 
 from phase4_fused.gradients import BACKWARD as CUDA_CORES
+from phase5_complete.attention_backward.heads import is_packed
+from phase5_complete.flash_attention.kernel import heads_are_inner
 from phase5_complete.flash_attention.operators import RUNGS
 from utils.attention import AttentionInputs
 from utils.attention.arguments import of_rank, unexpanded
@@ -16,6 +17,7 @@ from utils.attention.training import Results, run_passes
 from utils.build.launcher import Extension, Launcher
 from utils.build.variants import c_type
 from utils.cards import AMPERE, HOPPER, card_of
+from utils.operators import Plan
 from utils.operators.rungs import is_written
 from utils.operators.tensors import HALVES, new_output
 
@@ -45,20 +47,21 @@ def suits_hopper(inputs: AttentionInputs, rung: str | None) -> bool:
     )
 
 
-def on_hopper(inputs: AttentionInputs) -> Callable[..., None]:
+def on_hopper(inputs: AttentionInputs) -> Plan[list[torch.Tensor]]:
     """binding.cpp's operator for inputs like these, as the plan of `attention_backward`."""
     (batches, heads, queries, keys), head_size = inputs.scores_shape, _head_size(inputs)
     step_queries = STEP_VALUES // head_size
     steps = batches * heads * ceil(queries / step_queries)
-    settings = inputs.scale, inputs.diagonal, [steps * 2 * step_queries, steps * STEP_VALUES]
+    scratch, qkv = (steps * 2 * step_queries, steps * STEP_VALUES), (inputs.q, inputs.k, inputs.v)
+    settings = inputs.scale, inputs.diagonal, *scratch, is_packed(*qkv), *map(heads_are_inner, qkv)
     launcher = WGMMA.specialized(c_type(inputs.q.dtype), head_size)
     native = launcher.operator("attention_backward", inputs.q.device)
 
-    def launch(*arguments: Any) -> None:
-        dq, dk, dv, d_out, q, k, v, mask, _seed, out, levels = arguments[:11]
+    def launch(*arguments: Any) -> list[torch.Tensor]:
+        d_out, q, k, v, mask, _seed, out, levels = arguments[:8]
         if mask is not None:
             mask = of_rank(mask, 4)[:, :1, :1].expand(-1, 1, 1, keys).contiguous()
-        native(dq, dk, dv, d_out, q, k, v, mask, out, levels, *settings)
+        return native(d_out, q, k, v, mask, out, levels, *settings)
 
     return launch
 

@@ -8,7 +8,8 @@ from torch.nn.attention.bias import causal_lower_right
 
 import phase1_baseline
 from phase5_complete import attention, split_heads
-from phase5_complete.attention_backward import rungs
+from phase5_complete.attention_backward import operators, rungs  # noqa: F401 (for torch.ops)
+from phase5_complete.attention_backward.heads import unpacked
 from utils import emulator
 from utils.attention import AttentionInputs
 from utils.attention.testing.cases import lazy_projections
@@ -36,6 +37,15 @@ def levels_of(q, k, mask, is_causal, scale):
     return levels.nan_to_num(neginf=torch.inf).float().contiguous()
 
 
+def run_backward(rung, inputs, d_out, mask, out, find_levels):
+    qkv = inputs.q, inputs.k, inputs.v
+    if rung == "wgmma":
+        return unpacked(rungs.on_hopper(inputs)(d_out, *qkv, mask, None, out, find_levels()), *qkv)
+    results = Results(None, *(new_output(x.shape, x) for x in qkv))
+    rungs.recompute(inputs, d_out, results, None, 0.0, rung)
+    return results[1:]
+
+
 def backward_alone(rung, q, k, v, mask=None, is_causal=False, enable_gqa=False):
     """Behind PyTorch's forward pass: a grader runs an exercise without the others."""
 
@@ -53,13 +63,8 @@ def backward_alone(rung, q, k, v, mask=None, is_causal=False, enable_gqa=False):
         def backward(ctx, d_out):
             q, k, v, mask, out = ctx.saved_tensors
             inputs = AttentionInputs.of(q, k, v, mask, is_causal, ctx.scale)
-            results = Results(None, *(new_output(x.shape, x) for x in (q, k, v)))
-            if rung == "wgmma":
-                levels = levels_of(q, k, mask, is_causal, inputs.scale)
-                rungs.on_hopper(inputs)(*results[1:], d_out, q, k, v, mask, None, out, levels)
-            else:
-                rungs.recompute(inputs, d_out, results, None, 0.0, rung)
-            return *results[1:], None, None
+            levels = partial(levels_of, q, k, mask, is_causal, inputs.scale)
+            return *run_backward(rung, inputs, d_out, mask, out, levels), None, None
 
     return in_plain_form(Attention.apply, HALVES, (q, k, v, mask), None, enable_gqa)
 
@@ -117,13 +122,8 @@ class Contract(GradientContract):
     def check_at_full_size(self, sizes):
         def backward(q, k, v, d_out):
             inputs = AttentionInputs.of(q, k, v, None, False, None)
-            results = Results(None, *(new_output(x.shape, x) for x in (q, k, v)))
-            if self.rung == "wgmma":
-                levels = new_output(q.shape[:3], q, FP32)
-                rungs.on_hopper(inputs)(*results[1:], d_out, q, k, v, None, None, d_out, levels)
-            else:
-                rungs.recompute(inputs, d_out, results, None, 0.0, self.rung)
-            return results[1]
+            levels = partial(new_output, q.shape[:3], q, FP32)
+            return run_backward(self.rung, inputs, d_out, None, d_out, levels)[0]
 
         batch, heads, queries, keys = sizes
         tensors = lazy_projections(FP16, batch, heads, queries, keys, keys, queries)
@@ -303,6 +303,45 @@ def test_a_packed_projections_gradient_needs_no_copy(device):
         out = ours(packed.requires_grad_())
         torch.autograd.grad(out, packed, torch.ones_like(out))
     assert "aten::cat" not in {event.name for event in profiler.events()}
+
+
+def heads_inside(x):
+    return x.transpose(1, 2).contiguous().transpose(1, 2)
+
+
+LAYOUTS = {
+    "contiguous": lambda q, k, v: (q, k, v),
+    "heads inside": lambda *inputs: tuple(map(heads_inside, inputs)),
+    "only k's heads inside": lambda q, k, v: (q, heads_inside(k), v),
+    "only v's heads inside": lambda q, k, v: (q, k, heads_inside(v)),
+    "packed": lambda *inputs: heads_inside(torch.cat(inputs, 1)).split([4, 2, 2], 1),
+}
+
+
+@pytest.mark.parametrize("rung", ["wmma", pytest.param("wgmma", marks=pytest.mark.sm90)])
+def test_gradients_are_laid_out_as_their_inputs(rung, device):
+    """The sizes are the same in each turn, so a plan that was kept for another layout shows."""
+    ours = partial(attention, enable_gqa=True, rung=rung)
+    inputs = [torch.randn(2, heads, 33, 16).to(device, FP16) for heads in (4, 2, 2)]
+    d_out, wanted = torch.randn_like(inputs[0]), None
+    for name, arrange in LAYOUTS.items():
+        leaves = [x.detach().requires_grad_() for x in arrange(*inputs)]
+        torch.compiler.reset()
+        for call in (ours, torch.compile(ours, fullgraph=True, backend="aot_eager")):
+            found = torch.autograd.grad(call(*leaves), leaves, d_out)
+            assert [x.stride() for x in found] == [x.stride() for x in leaves], name
+            torch.testing.assert_close(found, wanted := wanted or found)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("rung", ["wmma", pytest.param("wgmma", marks=pytest.mark.sm90)])
+def test_the_compiler_is_told_the_gradients_layout(rung, layout, device):
+    inputs = [torch.randn(2, heads, 33, 16).to(device, FP16) for heads in (4, 2, 2)]
+    qkv, forward = LAYOUTS[layout](*inputs), torch.ops.phase5_complete.attention_for_training
+    out, levels = forward(*qkv, None, False, None, rung, True, False, 0.0, None)
+    kept = out if rung == "wgmma" else None, levels
+    arguments = inputs[0], *qkv, None, None, *kept, False, None, rung, False, 0.0
+    contracts.check_registration(torch.ops.phase5_complete.attention_backward, *arguments)
 
 
 def test_autograds_contracts(device):

@@ -4,15 +4,9 @@
 
 using namespace ladder;
 
-Tensor new_result(Launcher launch, const Tensor& q, const Tensor& v, bool heads_are_inner) {
-  const int64_t B = q.size(0), H = q.size(1), N = q.size(2), D = v.size(3);
-  return heads_are_inner ? launch.new_strided_output(q, {B, H, N, D}, {N * H * D, D, H * D, 1})
-                         : launch.new_output(q, {B, H, N, D});
-}
-
 Tensor attention(Launcher launch, Tensor q, Tensor k, Tensor v, OptionalTensor key_mask,
                  OptionalTensor bias, bool is_causal, double scale, bool heads_are_inner) {
-  const Tensor out = new_result(launch, q, v, heads_are_inner);
+  const Tensor out = new_result(launch, q, v.size(3), heads_are_inner);
   launch(with_aligned_rows(q), with_aligned_rows(k), with_aligned_rows(v), out,
          first_rows(key_mask, q.size(0), q.size(1)), bias, is_causal, scale);
   return out;
@@ -26,7 +20,7 @@ Tensor general_attention(Launcher launch, Tensor q, Tensor k, Tensor v, Optional
   const auto room = [&](int64_t count, int32_t dtype) {
     return count > 0 ? launch.new_output(q, {count}, dtype) : OptionalTensor();
   };
-  const Tensor out = new_result(launch, q, v, heads_are_inner);
+  const Tensor out = new_result(launch, q, v.size(3), heads_are_inner);
   if (mask && mask->element_size() > 1 && !is_aligned(*mask)) mask = dense_copy(*mask);
   launch(with_aligned_rows(q), with_aligned_rows(k), with_aligned_rows(v), out, mask,
          room(scratch[0], aoti_torch_dtype_uint8()), room(scratch[1], aoti_torch_dtype_int32()),

@@ -14,6 +14,13 @@ inline Tensor with_aligned_rows(const Tensor& x) {
   return aligned ? x : dense_copy(x);
 }
 
+// A row of D values for each of q's. With `heads_are_inner`, its memory is [B, N, H, D].
+inline Tensor new_result(Launcher launch, const Tensor& q, int64_t D, bool heads_are_inner) {
+  const int64_t B = q.size(0), H = q.size(1), N = q.size(2);
+  return heads_are_inner ? launch.new_strided_output(q, {B, H, N, D}, {N * H * D, D, H * D, 1})
+                         : launch.new_output(q, {B, H, N, D});
+}
+
 // The first row of each [queries, keys] matrix, broadcast to [B, H, keys].
 inline Strided first_rows(const OptionalTensor& mask, int64_t B, int64_t H) {
   if (!mask) return {};

@@ -87,7 +87,7 @@ def check_side_stream(operator: Operator, first: torch.Tensor, *others: Any) -> 
         torch.cuda._sleep(20_000_000)
         result = operator(late.copy_(first), *others)
     torch.cuda.synchronize()
-    assert torch.equal(result, wanted)
+    torch.testing.assert_close(result, wanted, rtol=0, atol=0)
 
 
 def check_graph_replay(operator: Operator, first: torch.Tensor, *others: Any) -> None:
