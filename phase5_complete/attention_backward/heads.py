@@ -1,4 +1,4 @@
-"""`split_heads`: a packed projection as q, k and v, with no copy in either direction."""
+"""How q, k, v and their gradients lie in memory, so that neither direction needs a copy."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import torch
 
 from phase5_complete.flash_attention.kernel import new_result
 from utils.operators.gradients import needs_gradient
+from utils.operators.tensors import new_output
 
 
 def split_heads(packed: torch.Tensor, heads: Sequence[int]) -> tuple[torch.Tensor, ...]:
@@ -31,7 +32,7 @@ def new_gradients(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> list[tor
     """Laid out as the inputs are. Packed ones are one tensor, as results must not alias."""
     if is_packed(q, k, v):
         batches, heads, length, size = q.shape
-        return [q.new_empty((batches, length, heads + k.shape[1] + v.shape[1], size))]
+        return [new_output((batches, length, heads + k.shape[1] + v.shape[1], size), q)]
     return [new_result(x, x.shape[3]) for x in (q, k, v)]
 
 
